@@ -1,0 +1,56 @@
+"""References that owe nothing to udiff, and ways to force each storage."""
+
+import contextlib
+import math
+from unittest import mock
+
+import numpy
+
+from udiff.tangents import policy
+
+_SPARSE = {"SMALL": 0, "DENSE_FILL": math.inf, "BLAS_ADVANTAGE": 0}
+STORAGES = {
+    "small": {},
+    "dense": {"SMALL": 0, "DENSE_FILL": 0},
+    "terms": _SPARSE,
+    "entries": {**_SPARSE, "MAX_TERMS": 0},
+    "factored": {"SMALL": 0, "WIDE": 1, "LARGE": 0, "MAX_DEPTH": 3},
+}
+
+
+def storage(name):
+    return mock.patch.multiple(policy, **STORAGES[name]) if STORAGES[name] else contextlib.nullcontext()
+
+
+def differences(f, step=2e-4):
+    """The Jacobian by central differences of fourth order."""
+
+    def jacobian(x):
+        x = numpy.asarray(x, float)
+        shifts = step * numpy.eye(x.size).reshape(x.size, *x.shape)
+        columns = [(8 * (f(x + h) - f(x - h)) - f(x + 2 * h) + f(x - 2 * h)) / (12 * step) for h in shifts]
+        return numpy.stack(columns, axis=-1).reshape(numpy.shape(columns[0]) + x.shape)
+
+    return jacobian
+
+
+def packed(case, np):
+    """A case as a function with one array for a result."""
+
+    def f(x):
+        with numpy.errstate(all="ignore") if getattr(case, "warns", False) else contextlib.nullcontext():
+            y = case(np, x)
+        return np.concatenate([np.ravel(part) for part in y]) if isinstance(y, (tuple, list)) else y
+
+    return f
+
+
+def warning(case):
+    """Mark a case whose own arithmetic gives floating-point warnings under NumPy."""
+    case.warns = True
+    return case
+
+
+def assert_close(actual, expected, tolerance):
+    assert numpy.shape(actual) == numpy.shape(expected)
+    numpy.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)

@@ -1,0 +1,386 @@
+"""`DiffArray`: operators, NumPy's protocols, and conversions that refuse to drop a derivative."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from udiff.array import building, indexing
+from udiff.array.dispatch import apply, watched, watchers
+from udiff.array.levels import clock
+from udiff.array.methods import ArrayMethods
+from udiff.array.state import Carrier, as_value, new, read_only, wrap
+from udiff.array.variables import Diffs, Variable, VariableHandle, bind
+from udiff.boxes import Array, Box, Function, as_array, innermost, quiet
+from udiff.errors import DroppedDerivativeError
+from udiff.rules.kinds import Elementwise, rules
+from udiff.rules.products import product_rule
+
+ndarray, float64 = np.ndarray, np.float64
+_NUMBERS = frozenset({float, int, float64})
+
+
+def _made(value: Array, tangent: Any, level: int) -> Any:
+    kind = type(value)
+    if tangent is None or not (kind is float64 or kind is ndarray):
+        return wrap(value, tangent, level)
+    array = new(DiffScalar if kind is float64 else DiffArray)
+    array._state = (value, tangent, level)
+    array._born = clock[0]
+    return array
+
+
+def call_unary(ufunc: Any, array: Carrier) -> Any:
+    """`apply` for the commonest call of all, with nothing to convert or check."""
+    x, dx, level = array._state or array._read()
+    rule = rules.get(ufunc)
+    if type(rule) is not Elementwise or not level or watchers:
+        return apply(ufunc, (array,), {})
+    ans = ufunc(x)
+    return _made(ans, quiet().run(rule.push_one, ans, x, dx), level)
+
+
+def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
+    """An operator. It does what `apply` would, more directly for the usual operands."""
+    builtin = rules[ufunc]
+    push = builtin.push_two if isinstance(builtin, Elementwise) else _push_product if ufunc is np.matmul else None
+
+    def method(self: Carrier, other: Any) -> Any:
+        x, dx, level = self._state or self._read()
+        kind = type(other)
+        if kind is DiffScalar or kind is DiffArray:
+            y, dy, other_level = state = other._state or other._read()
+            if other_level > level:
+                x, dx, level = as_value((x, dx, level)), None, other_level
+            elif other_level < level:
+                y, dy = as_value(state), None
+        elif kind in _NUMBERS or (kind is ndarray and other.dtype.kind in "fi"):
+            y, dy = other, None
+        elif getattr(other, "__array_ufunc__", True) is None or _outranks(other):
+            return NotImplemented
+        else:
+            level = 0
+        if not level or push is None or watchers or rules[ufunc] is not builtin:
+            return apply(ufunc, (other, self) if reflected else (self, other), {})
+        if reflected:
+            x, y, dx, dy = y, x, dy, dx
+        ans = compute(x, y)
+        return _made(ans, quiet().run(push, ans, x, y, dx, dy), level)
+
+    return method
+
+
+def _outranks(other: Any) -> bool:
+    """Whether an operand that is no array, such as a polynomial or a unit, has operators of its own."""
+    return not isinstance(other, (list, tuple, range, numbers.Number, np.generic, Box)) and not hasattr(
+        other, "__array__"
+    )
+
+
+def _push_product(ans: Array, x: Array, y: Array, dx: Any, dy: Any) -> Any:
+    return product_rule(x, y, dx, dy)
+
+
+def _operators(ufunc: Any, compute: Function) -> tuple[Function, Function, Function]:
+    forward = _binary(ufunc, compute)
+
+    def in_place(self: Carrier, other: Any) -> Any:
+        if type(self) is DiffScalar:
+            return forward(self, other)
+        if self._memory is None and self._writeable and not watchers:  # nothing else sees these contents
+            result = forward(self, other)
+            if type(result) is DiffArray and result.shape == self.shape and result.dtype == self.dtype:
+                self._become(result._state)  # type: ignore[arg-type]
+                return self
+        return apply(ufunc, (self, other), {"out": self})
+
+    return forward, _binary(ufunc, compute, reflected=True), in_place
+
+
+def _unary(ufunc: Any) -> Function:
+    return lambda self: call_unary(ufunc, self)
+
+
+def _function(ufunc: Any) -> Function:
+    """A method that NumPy looks for on the elements of an object array."""
+    return lambda self, *others: apply(ufunc, (self, *others), {})
+
+
+def _equality(ufunc: Any) -> Function:
+    compare = _binary(ufunc, ufunc)
+    return lambda self, other: (
+        compare(self, other) if not (other is None or isinstance(other, str)) else ufunc(innermost(self), None)
+    )
+
+
+class DiffArray(ArrayMethods):
+    """A value and its tangents, one for each variable, computed together in one pass.
+
+    Operators, ndarray's methods and NumPy's functions work on it as on the value.
+
+    Parameters
+    ----------
+    array
+        Anything that NumPy makes an array of numbers from. It is copied.
+    """
+
+    __array_priority__ = 2000.0  # above pandas' Series, whose operators then defer
+    __pandas_priority__ = 5000
+    __hash__ = None  # type: ignore[assignment]
+    _variable: Variable | None = None
+
+    def __new__(cls, array: Any) -> Any:
+        value = as_array(array)
+        if value.dtype.kind not in "fciub":
+            raise TypeError(f"A DiffArray holds numbers, not {value.dtype.name}. Convert it with a.astype(float).")
+        return wrap(value.copy(order="K")[() if np.isscalar(array) else ...] if type(value) is ndarray else value)
+
+    def __init__(self, array: Any) -> None:
+        pass
+
+    @property
+    def value(self) -> Any:
+        """The value alone, read-only."""
+        value = self._value()
+        return wrap(value) if isinstance(value, Box) else read_only(value)
+
+    arr = value
+
+    @property
+    def var(self) -> VariableHandle:
+        """The array's `Variable`; assign one to make it independent. `x.var()` is the variance."""
+        return VariableHandle(self, self._variable)
+
+    @var.setter
+    def var(self, variable: Variable) -> None:
+        bind(self, variable)
+
+    @property
+    def diffs(self) -> Diffs:
+        """The derivatives: `y.diffs[x]` has the shape `y.shape + x.shape`."""
+        return Diffs(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._state[0].shape if self._state else self._shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        vars(self).update(vars(self.reshape(shape, copy=False)))
+
+    # NumPy's doors
+
+    def _call(self, func: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return apply(func, args, kwargs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method != "__call__":
+            return apply(getattr(ufunc, method), inputs, kwargs)
+        return call_ufunc(ufunc, inputs, kwargs)
+
+    def __array_function__(self, func: Function, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return apply(func, args, kwargs)
+
+    # Operators
+
+    __add__, __radd__, __iadd__ = _operators(np.add, operator.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract, operator.sub)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply, operator.mul)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide, operator.truediv)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide, operator.floordiv)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder, operator.mod)
+    __pow__, __rpow__, __ipow__ = _operators(np.power, operator.pow)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul, operator.matmul)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and, operator.and_)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or, operator.or_)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor, operator.xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift, operator.lshift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift, operator.rshift)
+    __divmod__, __rdivmod__, _ = _operators(np.divmod, divmod)
+    __lt__, __le__ = _binary(np.less, operator.lt), _binary(np.less_equal, operator.le)
+    __gt__, __ge__ = _binary(np.greater, operator.gt), _binary(np.greater_equal, operator.ge)
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)  # type: ignore[assignment]
+    __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
+    del _
+
+    def __getitem__(self, key: Any) -> Any:
+        if watchers:
+            return watched(lambda _, args, kwargs: indexing.get(*args), operator.getitem, (self, key), {})
+        if type(key) is int and (state := self._state):
+            value = state[0][key]
+            if type(value) is float64:
+                element = new(DiffScalar)
+                element._state = (value, state[1] and state[1].index(key, ()), state[2])
+                element._born = clock[0]
+                return element
+        return indexing.get(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if watchers:
+            watched(lambda _, args, kwargs: indexing.put(*args), operator.setitem, (self, key, value), {})
+        else:
+            indexing.put(self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return (self[i] for i in range(self.shape[0]))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    # Conversions
+
+    def _plain(self, action: str, advice: str) -> Any:
+        if self._has_derivative():
+            raise DroppedDerivativeError(
+                f"{action} would drop a derivative. {advice} "
+                "To drop it on purpose, use x.value or udiff.stop_gradient(x)."
+            )
+        return self._value()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if (
+            not self.shape
+            and (dtype is None or dtype == object)
+            and (self._has_derivative() or isinstance(self._value(), Box))
+            and self.dtype.kind in "fc"
+        ):
+            holder = np.empty((), object)  # lets numpy.array([a, b]) keep its elements
+            holder[()] = self
+            return holder
+        if dtype is not None and dtype == object and self._has_derivative():
+            return building.array(self, object)
+        value = self._plain(
+            "Making a plain ndarray of a DiffArray, or writing it into one,",
+            "Make arrays with udiff.numpy or unumpy, or run other people's code under udiff.adopt.",
+        )
+        if copy is False:
+            return read_only(np.asarray(value, dtype, copy=False))
+        return np.array(value, dtype)
+
+    def __float__(self) -> float:
+        advice = "Use np.sin or udiff.math.sin for math.sin, and make arrays to write into with udiff.numpy or unumpy."
+        return float(self._plain("float(x), which math functions and writes into a plain ndarray call,", advice))
+
+    def __complex__(self) -> complex:
+        return complex(self._plain("complex(x)", "Write a + 1j * b, and use NumPy's functions for cmath's."))
+
+    def __int__(self) -> int:
+        return int(self._value())
+
+    def __index__(self) -> int:
+        return operator.index(self._value())
+
+    def __bool__(self) -> bool:
+        return bool(self != 0 if self.size == 1 and self._is_moving() else self._value())
+
+    def __format__(self, spec: str) -> str:
+        return format(np.asarray(self._value())[()], spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return str(self._value())
+
+    def __repr__(self) -> str:
+        value = self._value()
+        text = (
+            np.array2string(np.asarray(value), separator=", ", prefix="DiffArray(")
+            if isinstance(innermost(value), (ndarray, np.generic))
+            else repr(value)
+        )
+        if self._variable is not None:
+            return f"DiffArray({text}, var={self._variable!r})"
+        names = ", ".join(repr(variable.name) for variable in self.diffs)
+        return f"DiffArray({text}, diffs=[{names}])" if names else f"DiffArray({text})"
+
+    def __copy__(self) -> Any:
+        return self._frozen()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self._frozen()
+
+    def __reduce__(self) -> Any:
+        return DiffArray, (self._plain("Pickling a DiffArray", "Pickle x.value and the Jacobians that you need."),)
+
+
+class _NoLength(AttributeError, TypeError):
+    """Makes `hasattr(x, "__len__")` false and `len(x)` a TypeError, as for NumPy's scalars."""
+
+
+class DiffScalar(DiffArray):
+    """A DiffArray whose value is one of NumPy's scalars. Like them, it is immutable."""
+
+    __iter__ = None  # type: ignore[assignment]
+
+    @property
+    def __len__(self) -> Any:  # type: ignore[override]
+        raise _NoLength("a scalar DiffArray has no len()")
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError("a scalar DiffArray does not support item assignment")
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        advice = "A cache or a dict would mix up equal values whose derivatives differ."
+        return hash(self._plain("Hashing a scalar DiffArray", advice))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._value()) if ndigits is None else np.round(self, ndigits)
+
+    def __trunc__(self) -> int:
+        return int(self._value())
+
+    def __floor__(self) -> int:
+        return int(np.floor(self._value()))
+
+    def __ceil__(self) -> int:
+        return int(np.ceil(self._value()))
+
+    def is_integer(self) -> bool:
+        return bool(np.floor(self._value()) == self._value())
+
+
+for _name in """arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh deg2rad degrees exp exp2 expm1
+fabs fmod hypot log log10 log1p log2 rad2deg radians rint sin sinh sqrt tan tanh""".split():
+    setattr(DiffScalar, _name, _function(getattr(np, _name)))
+
+_OPERATORS = {
+    np.add: (DiffArray.__add__, DiffArray.__radd__),
+    np.subtract: (DiffArray.__sub__, DiffArray.__rsub__),
+    np.multiply: (DiffArray.__mul__, DiffArray.__rmul__),
+    np.divide: (DiffArray.__truediv__, DiffArray.__rtruediv__),
+    np.matmul: (DiffArray.__matmul__, DiffArray.__rmatmul__),
+}
+
+
+def call_ufunc(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`apply` for a ufunc, by way of the operators' shortcuts where they fit."""
+    if not kwargs and len(args) == ufunc.nin:
+        first, last = args[0], args[-1]
+        if len(args) == 1:
+            if isinstance(first, Carrier):
+                return call_unary(ufunc, first)
+        elif ufunc in _OPERATORS:
+            forward, reflected = _OPERATORS[ufunc]
+            result = (
+                forward(first, last)
+                if isinstance(first, Carrier)
+                else reflected(last, first)
+                if isinstance(last, Carrier)
+                else NotImplemented
+            )
+            if result is not NotImplemented:
+                return result
+    return apply(ufunc, args, kwargs)
+
+
+Carrier.array_type, Carrier.scalar_type = DiffArray, DiffScalar
+numbers.Number.register(DiffScalar)

@@ -1,0 +1,1 @@
+"""The ways in: the uarray backend, unumpy, and the API for users' own rules."""

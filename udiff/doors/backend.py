@@ -1,0 +1,78 @@
+"""The uarray backend."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from typing import Any
+
+import numpy as np
+import uarray as ua
+
+from udiff.array.diffarray import call_ufunc
+from udiff.array.dispatch import apply
+from udiff.array.state import wrap
+from udiff.boxes import find_box
+from udiff.doors.multimethods import originals
+from udiff.doors.unumpy_names import RETIRED, translated
+from udiff.rules.kinds import rules
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.contexts: list[Any] = []
+
+
+_entered = _Entered()
+
+
+class DiffArrayBackend:
+    """The uarray backend under which unumpy and `udiff.numpy` compute with DiffArrays.
+
+    Use it as `with ua.set_backend(DiffArrayBackend()):` or as `with DiffArrayBackend():`.
+
+    Parameters
+    ----------
+    inner
+        The namespace that makes the values: NumPy by default, or one such as `dask.array`.
+    """
+
+    __ua_domain__ = "numpy"
+
+    def __init__(self, inner: Any = None) -> None:
+        name = getattr(inner, "__name__", "numpy")
+        if inner is not None and name != "unumpy.numpy_backend" and not hasattr(inner, "asarray"):
+            raise TypeError(f"inner must be a namespace of arrays, such as dask.array or cupy, not {inner!r}.")
+        self._inner = None if name in ("numpy", "unumpy.numpy_backend") else name
+
+    @property
+    def __ua_cache__(self) -> dict[Any, Any]:
+        # uarray would cache a context here that works only in the thread that made it.
+        return {}
+
+    def __ua_function__(self, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        func = originals.get(method)
+        if func is None:
+            func, args, kwargs = translated(method, args, kwargs)
+            if func is None:
+                return NotImplemented
+            if func in RETIRED.values():
+                return func(*args, **kwargs)
+        if type(func) is np.ufunc:
+            return call_ufunc(func, args, kwargs)
+        if self._inner and func in rules and rules[func].creates and find_box((*args, *kwargs.values())) is None:
+            return wrap(getattr(importlib.import_module(self._inner), func.__name__)(*args, **kwargs))
+        return apply(func, args, kwargs)
+
+    def __enter__(self) -> DiffArrayBackend:
+        # What set_backend returns, without its deprecation warning.
+        context = ua._SetBackendContext(self, False, False)  # type: ignore[arg-type]
+        context.__enter__()
+        _entered.contexts.append(context)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        _entered.contexts.pop().__exit__(*error)
+
+    def __repr__(self) -> str:
+        return f"DiffArrayBackend({self._inner or ''})"

@@ -1,0 +1,7 @@
+"""`numpy.linalg` as uarray multimethods."""
+
+import numpy.linalg
+
+from udiff.doors.multimethods import serve
+
+serve(__name__, numpy.linalg)

@@ -1,0 +1,48 @@
+"""Linear systems and determinants."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from udiff.boxes import Array, is_complex, possibly, value_of
+from udiff.rules.kinds import formula
+from udiff.tangents import Tangent
+
+
+def solved(solve: Any, rhs: Tangent) -> Tangent:
+    """`solve(matrix of right-hand sides)` for every direction at once, so it factorises once."""
+
+    def all_directions(data: Array) -> Array:
+        side_by_side = np.moveaxis(data, 0, -1)
+        solution = solve(side_by_side.reshape((*side_by_side.shape[:-2], data.shape[-1] * len(data))))
+        return np.moveaxis(solution.reshape((*solution.shape[:-1], data.shape[-1], len(data))), -1, 0)
+
+    return rhs.linear(all_directions)
+
+
+@formula(np.linalg.solve)
+def _solve(x: Array, a: Array, b: Array, *, da: Tangent, db: Tangent) -> Tangent:
+    if b.ndim == 1:
+        return solved(lambda rhs: np.linalg.solve(a, rhs), db[:, None] - da @ x[..., None])[..., 0]
+    return solved(lambda rhs: np.linalg.solve(a, rhs), db - da @ x)
+
+
+@formula(np.linalg.inv)
+def _inv(inverse: Array, a: Array, *, da: Tangent) -> Tangent:
+    return -(inverse @ da @ inverse)
+
+
+@formula(np.linalg.slogdet)
+def _slogdet(ans: Any, a: Array, *, da: Tangent) -> tuple[Tangent | None, Tangent]:
+    trace = (da * _inverse_or_nan(a, ans.logabsdet).swapaxes(-1, -2)).sum((-2, -1))
+    return (trace.imag * (1j * ans.sign), trace.real) if is_complex(a) else (None, trace)
+
+
+def _inverse_or_nan(a: Array, log_determinant: Array) -> Array:
+    """The inverse, or NaN for those matrices of a stack that are singular."""
+    singular = (value_of(log_determinant) == -np.inf)[..., None, None]
+    if not possibly(singular):
+        return np.linalg.inv(a)
+    return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(a.shape[-1]), a)))

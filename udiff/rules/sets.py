@@ -1,0 +1,54 @@
+"""Functions on sets of values. Equal elements share their place, as ties do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from udiff.boxes import Array, value_of
+from udiff.rules.creation import with_value
+from udiff.rules.kinds import composite
+from udiff.tangents.kernels import scatter
+
+
+@composite(np.unique)
+def _unique(
+    ar: Array,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    **options: Any,
+) -> Any:
+    values, index, inverse, counts = np.unique(value_of(ar), True, True, True, axis, **options)
+    items = ar.reshape(-1) if axis is None else np.moveaxis(ar, axis, 0)
+    means = scatter(items, inverse.reshape(-1), len(counts)) / counts.reshape(-1, *[1] * (items.ndim - 1))
+    values = with_value(np.moveaxis(means, 0, axis or 0), values)
+    extras = [x for x, wanted in ((index, return_index), (inverse, return_inverse), (counts, return_counts)) if wanted]
+    return (values, *extras) if extras else values
+
+
+@composite(np.union1d)
+def _union(ar1: Array, ar2: Array) -> Array:
+    return np.unique(np.concatenate([ar1, ar2], axis=None))
+
+
+@composite(np.intersect1d)
+def _intersection(ar1: Array, ar2: Array, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    found = np.intersect1d(value_of(ar1), value_of(ar2), assume_unique, True)
+    union = _union(ar1, ar2)
+    common = union[np.isin(union, found[0])]
+    return (common, *found[1:]) if return_indices else common
+
+
+@composite(np.setdiff1d)
+def _difference(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
+    members = ar1.reshape(-1) if assume_unique else np.unique(ar1)
+    return members[np.isin(members, ar2, invert=True)]
+
+
+@composite(np.setxor1d)
+def _symmetric_difference(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
+    union = _union(ar1, ar2)
+    return union[~(np.isin(union, ar1) & np.isin(union, ar2))]

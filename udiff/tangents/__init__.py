@@ -1,0 +1,6 @@
+"""Tangents: the derivatives of an array, stored densely or sparsely, behind linear operations."""
+
+from udiff.tangents.joining import assemble, concatenate
+from udiff.tangents.tangent import Slope, Tangent, from_data, total, zero
+
+__all__ = ["Slope", "Tangent", "assemble", "concatenate", "from_data", "total", "zero"]

@@ -1,0 +1,159 @@
+"""Chains of elementwise scalings and sums, multiplied out only when their result is needed.
+
+The slopes along a chain are multiplied together first, so a stored tangent, which has many
+numbers for each element, is scaled once however long the formula is.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from udiff.boxes import Array, Shape
+from udiff.tangents import kernels, merging, policy
+from udiff.tangents.dense import Dense
+from udiff.tangents.merging import Scaled
+from udiff.tangents.storage import Storage
+
+Edge = tuple[float, Array, "Chain", Any]
+"""`(weight, factor, chain, steep)`; `steep` says where an infinite slope beats a zero tangent."""
+
+# Weights beyond this range join the factor, where overflow is noticed.
+LEAST_WEIGHT, GREATEST_WEIGHT = 1e-60, 1e60
+
+
+class Chain:
+    """A sum over `edges` while `depth` is positive, and then the sum of `summands`."""
+
+    __slots__ = ("depth", "edges", "patience", "shape", "summands")
+    shape: Shape
+    depth: int
+    edges: Sequence[Edge]
+    summands: Sequence[Scaled]
+    patience: int  # the depth at which to resolve; it grows with the cost of doing so
+
+    def resolved(self) -> Sequence[Scaled]:
+        """One stored tangent, and any broadcast ones that are cheaper to keep as factors."""
+        if self.depth:
+            summands = self._swept()
+            if all(kernels.all_finite(factor) for _, factor, _ in summands):
+                self.resolve_to(_consolidated(summands, self.shape))
+            else:
+                self._resolve_carefully()
+        return self.summands
+
+    def stored(self) -> Storage:
+        summands = self.resolved()
+        if len(summands) > 1 or summands[0][1] is not None or summands[0][0] != 1:
+            self.resolve_to([(1.0, None, _add_carefully(summands, self.shape))])
+        return self.summands[0][2]
+
+    def resolve_to(self, summands: Sequence[Scaled]) -> None:
+        self.summands = summands
+        self.edges, self.depth = (), 0
+        if self.shape:
+            size = math.prod(self.shape) + 1
+            self.patience = min(policy.MAX_DEPTH, max(policy.DEFERRED_ELEMENTS // size, 4))
+        else:
+            self.patience = policy.MAX_DEPTH + int(summands[0][2].slots) // 16
+
+    def _swept(self) -> list[Scaled]:
+        """Carry the slopes from this end of the chain down to the stored tangents."""
+        pending: dict[Chain, list[kernels.Weighted]] = {self: [(1.0, None)]}
+        queue = [(0, 0, self)]
+        leaves: dict[Storage, list[kernels.Weighted]] = {}
+        while queue:
+            chain = heapq.heappop(queue)[2]
+            weight, factor = kernels.add_weighted(pending.pop(chain))
+            edges = chain.edges
+            if not edges:
+                for w, f, storage in chain.summands:
+                    leaves.setdefault(storage, []).append(_product(w * weight, f, factor))
+                continue
+            last: Any = self
+            for w, f, child, _ in edges:
+                if child not in pending:
+                    pending[child] = []
+                    heapq.heappush(queue, (-child.depth, id(child), child))
+                if f is not last:  # x * x has the same factor twice
+                    last, product = f, kernels.times(f, factor)
+                pending[child].append(_product(w * weight, product, None))
+        return [(*kernels.add_weighted(slopes), storage) for storage, slopes in leaves.items()]
+
+    def _resolve_carefully(self) -> None:
+        """Go step by step from the stored end, so that zeros meet infinities in their true order."""
+        unresolved, stack = {self: self.edges}, [self]
+        while stack:
+            for _, _, child, _ in unresolved[stack.pop()]:
+                if child.depth and child not in unresolved:
+                    unresolved[child] = child.edges
+                    stack.append(child)
+        for chain in sorted(unresolved, key=lambda chain: chain.depth):
+            if edges := unresolved.pop(chain):
+                summands = [item for edge in edges for item in _scale_carefully(edge, chain.shape)]
+                chain.resolve_to(_consolidated(summands, chain.shape))
+
+
+def _product(weight: float, inner: Array, outer: Array) -> kernels.Weighted:
+    factor = kernels.times(inner, outer)
+    if LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT:
+        return weight, factor
+    return 1.0, kernels.weigh(weight, factor)
+
+
+def is_large(summands: Sequence[Scaled], shape: Shape) -> bool:
+    """Whether multiplying the factors out should be avoided even at some cost."""
+    slots = max((storage.slots for _, factor, storage in summands if factor is not None), default=0)
+    return slots > policy.WIDE and slots * math.prod(shape) > policy.LARGE
+
+
+def _consolidated(summands: Sequence[Scaled], shape: Shape) -> list[Scaled]:
+    """Add up all but the broadcast tangents with many slots, such as the mean's in `x - mean(x)`."""
+    size = math.prod(shape)
+    factored, rest = [], []
+    for weight, factor, storage in summands:
+        is_wide = storage.slots > (1 if isinstance(storage, Dense) else policy.WIDE)
+        if is_wide and storage.slots * size > policy.SMALL and 4 * math.prod(storage.extent) <= size:
+            factored.append((weight, np.float64(1) if factor is None else factor, storage))
+        else:
+            rest.append((weight, factor, storage))
+    if factored:
+        slots = max(storage.slots for _, _, storage in factored)
+        if len(factored) <= slots and all(storage.slots < slots for _, _, storage in rest):
+            return [(1.0, None, merging.add(rest, shape)), *factored] if rest else factored
+        return [(1.0, None, _add_carefully([*rest, *factored], shape))]
+    return [(1.0, None, merging.add(rest, shape))]
+
+
+def _add_carefully(summands: Sequence[Scaled], shape: Shape) -> Storage:
+    finite: list[Scaled] = []
+    for weight, factor, storage in summands:
+        if not kernels.all_finite(factor):
+            factor, storage = None, storage.broadcast(shape).apply(kernels.guarded_product, factor)
+        finite.append((weight, factor, storage))
+    return merging.add(finite, shape)
+
+
+def _scale_carefully(edge: Edge, shape: Shape) -> list[Scaled]:
+    weight, factor, child, steep = edge
+    if factor is None:
+        return [(weight * w, f, storage) for w, f, storage in child.resolved()]
+    slope = kernels.weigh(weight, factor)
+    if not is_large(child.resolved(), child.shape):
+        child.stored()
+    if steep is not False and not kernels.all_finite(slope) and len(child.summands) == 1:
+        # Zero times a slope steeper than a square root's has no one limit: cbrt(x ** 3) at 0.
+        lost = np.isinf(slope) & steep & ~child.stored().moving()
+        poison = np.where(lost, np.nan, 0.0)
+        scaled = child.stored().broadcast(shape).apply(kernels.guarded_product, slope)
+        return [(1.0, None, scaled.apply(np.add, poison))]
+    return [
+        (w, None, storage.broadcast(shape).apply(kernels.guarded_product, slope))
+        if f is None
+        else (w, kernels.guarded_product(f, slope), storage)
+        for w, f, storage in child.summands
+    ]

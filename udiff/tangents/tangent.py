@@ -1,0 +1,447 @@
+"""The tangent that rules see: an array of the value's shape that knows only linear operations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow
+from udiff.tangents import kernels, merging, parts, policy
+from udiff.tangents.basis import Basis
+from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large
+from udiff.tangents.dense import Dense, left_product, right_product
+from udiff.tangents.storage import Storage
+from udiff.tangents.terms import zeros
+
+Slope = Any
+"""A factor, or `(weight, factor, steep)` for `weight * factor` with a real number as weight.
+
+`steep` is true where an infinite slope is steeper than a square root's.
+"""
+
+isfinite, ndarray, new = math.isfinite, np.ndarray, object.__new__
+REALS = frozenset({float, int, np.float64})
+
+
+class Tangent:
+    """The derivatives of an array along hidden directions. It is immutable."""
+
+    __slots__ = ()
+    __array_ufunc__ = None
+    shape: Shape
+
+    def chain(self) -> Deferred:
+        raise NotImplementedError
+
+    def stored(self) -> Storage:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether this is the tangent of a constant."""
+        return False
+
+    def all_finite(self) -> bool:
+        summands = self.chain().resolved()
+        return all(kernels.all_finite(a) for _, factor, s in summands for a in (factor, *s.arrays()))
+
+    # Scaling and adding
+
+    def scale(self, slope: Slope, shape: Shape) -> Tangent:
+        """`self * slope`, broadcast to `shape`. The slope may be read later, so must not change."""
+        return _deferred([_edge(self, slope, shape)], shape)
+
+    def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
+        """`self * slope + other * other_slope`."""
+        return _deferred([_edge(self, slope, shape), _edge(other, other_slope, shape)], shape)
+
+    def keep(self, mask: Array) -> Tangent:
+        """Zero wherever `mask` is false, even if the entry is inf or NaN."""
+        shape = _broadcast(self.shape, mask.shape)
+
+        def select(values: Array, mask: Array) -> Array:
+            return np.where(mask, values, 0.0)
+
+        summands = self.chain().resolved()
+        factors_only = [a for _, factor, storage in summands if factor is not None for a in storage.arrays()]
+        if not (is_large(summands, shape) and all(map(kernels.all_finite, factors_only))):
+            summands = [(1.0, None, self.stored())]
+        return total(
+            [
+                wrap(s.broadcast(shape).apply(select, mask))
+                if f is None
+                else wrap(s).scale((w, select(f, mask), False), shape)
+                for w, f, s in summands
+            ]
+        )
+
+    def __mul__(self, factor: Any) -> Tangent:
+        if isinstance(factor, Tangent):
+            return NotImplemented
+        if type(factor) in REALS:
+            return self.scale(factor, self.shape)
+        factor = as_array(factor) if self.is_zero else frozen(as_array(factor))
+        return self.scale(factor, _broadcast(self.shape, factor.shape))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Tangent:
+        slope = np.true_divide(1.0, divisor)
+        return self.scale((1.0, slope, True), _broadcast(self.shape, slope.shape))
+
+    def __neg__(self) -> Tangent:
+        return self.scale(-1, self.shape)
+
+    def __add__(self, other: Tangent) -> Tangent:
+        return self._plus(1, other)
+
+    def __sub__(self, other: Tangent) -> Tangent:
+        return self._plus(-1, other)
+
+    def _plus(self, sign: int, other: Tangent) -> Tangent:
+        shape = _broadcast(self.shape, other.shape)
+        if other.is_zero:
+            return self.broadcast_to(shape)
+        return other.scale(sign, shape) if self.is_zero else self.combine(1, other, sign, shape)
+
+    def map(self, func: Function) -> Tangent:
+        """Apply a real-linear elementwise function, such as `np.real`."""
+        return wrap(self.stored().map(func))
+
+    def conj(self) -> Tangent:
+        return self.map(lambda values: np.conjugate(values) if values.dtype.kind == "c" else values)
+
+    @property
+    def real(self) -> Tangent:
+        return self.map(np.real)
+
+    @property
+    def imag(self) -> Tangent:
+        return self.map(np.imag)
+
+    # Rearranging
+
+    def _rearranged(self, move: Function, shape: Shape) -> Tangent:
+        return wrap(move(self.stored()))
+
+    def index(self, key: Any, shape: Shape) -> Tangent:
+        """`self[key]`, whose shape the caller knows."""
+        key = key if type(key) is tuple else (key,)
+        return self._rearranged(lambda storage: storage.index(key, shape), shape)
+
+    def __getitem__(self, key: Any) -> Tangent:
+        entries = key if type(key) is tuple else (key,)
+        plain = tuple(k._innermost() if isinstance(k, Box) else k for k in entries)
+        return self.index(key, hollow(self.shape)[plain].shape)
+
+    def move(self, rearrange: Function, shape: Shape) -> Tangent:
+        """Apply a function that only picks and repeats elements, and gives an array of `shape`."""
+        return self._rearranged(lambda storage: storage.move(rearrange, shape), shape)
+
+    def reshape(self, shape: Any) -> Tangent:
+        shape = hollow(self.shape).reshape(shape).shape
+        return self if shape == self.shape else self._rearranged(lambda storage: storage.reshape(shape), shape)
+
+    def transpose(self, axes: Sequence[int]) -> Tangent:
+        axes = normalize_axis_tuple(axes, self.ndim)
+        return self._rearranged(lambda storage: storage.transpose(axes), tuple(self.shape[axis] for axis in axes))
+
+    def swapaxes(self, first: int, second: int) -> Tangent:
+        axes = list(range(self.ndim))
+        axes[first], axes[second] = axes[second], axes[first]
+        return self.transpose(axes)
+
+    @property
+    def mT(self) -> Tangent:
+        return self.swapaxes(-1, -2)
+
+    def broadcast_to(self, shape: Shape) -> Tangent:
+        return self if shape == self.shape else self.scale(1, shape)
+
+    # Contracting
+
+    def sum(self, axis: Any = None, keepdims: bool = False) -> Tangent:
+        axes = tuple(range(self.ndim)) if axis is None or not self.shape else normalize_axis_tuple(axis, self.ndim)
+        shape = (
+            parts.collapsed(self.shape, axes)
+            if keepdims
+            else tuple(n for a, n in enumerate(self.shape) if a not in axes)
+        )
+        return self._summed(axes, shape) if axes else self
+
+    def _summed(self, axes: tuple[int, ...], shape: Shape) -> Tangent:
+        return wrap(merging.settled(self.stored().sum(axes)).reshape(shape))
+
+    def scatter(self, index: Array, size: int) -> Tangent:
+        """Zeros of length `size`, plus `self.flat[i]` at `index.flat[i]`; negative indices drop."""
+        flat = self.stored().reshape((self.size,))
+        return wrap(merging.settled(flat.scatter(np.asarray(index).reshape(-1), size)))
+
+    def __matmul__(self, other: Array) -> Tangent:
+        return self._product(other, on_left=False)
+
+    def __rmatmul__(self, other: Array) -> Tangent:
+        return self._product(other, on_left=True)
+
+    def _product(self, other: Array, on_left: bool) -> Tangent:
+        storage, is_finite = self.stored(), kernels.all_finite(other)
+        if merging.prefers_dense_product(storage) and not merging.is_zero(storage):
+            dense = merging.as_dense(storage)
+            data = left_product(other, dense.part) if on_left else right_product(dense.part, other)
+            if is_finite or not isinstance(other, (ndarray, Box)):
+                return from_data(data, dense.basis)
+        if on_left:  # A @ t is (t' @ A')'
+            flipped = (self.mT if self.ndim > 1 else self)._product(
+                other.swapaxes(-1, -2) if other.ndim > 1 else other, False
+            )
+            return flipped.mT if self.ndim > 1 and other.ndim > 1 else flipped
+        rows, matrix = self[None] if self.ndim == 1 else self, other[:, None] if other.ndim == 1 else other
+        if is_finite:
+            product = wrap(merging.sparse_product(rows.stored(), matrix))
+        else:
+            product = (rows[..., None] * matrix[..., None, :, :]).sum(-2)
+        *batch, m, p = product.shape
+        return product.reshape((*batch, *[m][: self.ndim - 1], *[p][: other.ndim - 1]))
+
+    def linear(self, func: Function) -> Tangent:
+        """Apply a linear function to all directions at once: it gets them as a leading axis."""
+        dense = merging.as_dense(self.stored())
+        if not dense.basis.size:
+            return zero(func(np.zeros((1, *self.shape))).shape[1:])
+        return from_data(func(dense.part), dense.basis)
+
+    def along(self, func: Function, axis: int) -> Tangent:
+        """Apply `func(array, axis=...)`, which is complex-linear along one axis, such as `np.cumsum`."""
+        axis %= self.ndim
+        storage, length = self.stored(), self.shape[axis]
+        if isinstance(storage, Dense) or storage.basis.size <= 4 * storage.slots * length:
+            return self.linear(lambda data: func(data, axis=axis + 1))
+        if storage.slots * self.size < length:  # too few entries to be worth the map's matrix
+            return self.linear(lambda data: func(data, axis=axis + 1))
+        return (self.swapaxes(axis, -1) @ func(np.eye(length), axis=1)).swapaxes(axis, -1)
+
+
+class Small(Tangent):
+    """A dense tangent so small that the cost of a call is all that matters."""
+
+    __slots__ = ("basis", "data", "known", "shape")
+
+    def __init__(self, data: Array, basis: Basis, shape: Shape) -> None:
+        self.data = data
+        self.basis = basis
+        self.shape = shape
+        self.known: Any = None  # its elements and its chain, once asked for
+
+    def stored(self) -> Storage:
+        return Dense(self.data, self.basis, self.shape)
+
+    def chain(self) -> Deferred:
+        known = self.known = self.known or {}
+        if None not in known:
+            known[None] = _leaf(self.stored())
+        return known[None]
+
+    def all_finite(self) -> bool:
+        return kernels.all_finite(self.data)
+
+    def _scaled(self, slope: Slope, shape: Shape) -> Array:
+        """`data * slope`, or None if that is too large or needs care."""
+        data = self.data
+        if type(slope) is tuple:
+            slope = slope[1] if slope[0] == 1 else slope[0] * slope[1]
+        if shape != self.shape:
+            if self.basis.size * math.prod(shape) > policy.SMALL:
+                return None
+            data = parts.lifted(data, len(shape))
+        if type(slope) in REALS:
+            if type(slope) is int and slope == 1:
+                return data
+            return data * slope if isfinite(slope) else None
+        if not kernels.all_finite(slope):
+            return None
+        return data * slope if type(slope) is ndarray is type(data) else kernels.finite_product(data, slope)
+
+    def scale(self, slope: Slope, shape: Shape) -> Tangent:
+        if type(slope) in REALS and shape == self.shape and isfinite(slope):
+            return self if slope == 1 else Small(self.data * slope, self.basis, shape)
+        data = self._scaled(slope, shape)
+        if data is None:
+            return super().scale(slope, shape)
+        return Small(data if shape == self.shape else parts.full(data, shape), self.basis, shape)
+
+    def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
+        if type(other) is Small and other.basis is self.basis:
+            if type(slope) in REALS and type(other_slope) in REALS and self.shape == other.shape == shape:
+                if type(slope) is int is type(other_slope) and slope == 1 == abs(other_slope):
+                    return Small(
+                        self.data + other.data if other_slope == 1 else self.data - other.data, self.basis, shape
+                    )
+                if isfinite(slope) and isfinite(other_slope):
+                    return Small(self.data * slope + other.data * other_slope, self.basis, shape)
+            first, second = self._scaled(slope, shape), other._scaled(other_slope, shape)
+            if first is not None and second is not None:
+                return Small(parts.full(first + second, shape), self.basis, shape)
+        return super().combine(slope, other, other_slope, shape)
+
+    def index(self, key: Any, shape: Shape) -> Tangent:
+        if type(key) is int:
+            known = self.known = self.known or {}
+            if key not in known:
+                known[key] = Small(self.data[:, key], self.basis, shape)
+            return known[key]
+        if type(key) is slice:
+            return Small(self.data[:, key], self.basis, shape)
+        key = key if type(key) is tuple else (key,)
+        return from_data(parts.index(self.data, key, self.shape, shape), self.basis)
+
+    def _summed(self, axes: tuple[int, ...], shape: Shape) -> Tangent:
+        data = self.data.sum(axis=tuple([axis + 1 for axis in axes]), keepdims=len(shape) == len(self.shape))
+        return Small(data, self.basis, shape)
+
+    def _product(self, other: Array, on_left: bool) -> Tangent:
+        if kernels.all_finite(other):
+            return from_data(left_product(other, self.data) if on_left else right_product(self.data, other), self.basis)
+        return super()._product(other, on_left)
+
+
+class Deferred(Chain, Tangent):
+    """Any other tangent: sparse or large, with its scalings put off."""
+
+    __slots__ = ()
+
+    def chain(self) -> Deferred:
+        return self
+
+    @property
+    def is_zero(self) -> bool:
+        return not self.depth and not self.summands[0][2].basis.size
+
+    def scale(self, slope: Slope, shape: Shape) -> Tangent:
+        return zero(shape) if self.is_zero else _deferred([_edge(self, slope, shape)], shape)
+
+    def keep(self, mask: Array) -> Tangent:
+        return zero(_broadcast(self.shape, mask.shape)) if self.is_zero else super().keep(mask)
+
+    def _rearranged(self, move: Function, shape: Shape) -> Tangent:
+        summands = self.resolved()
+        if not is_large(summands, self.shape):
+            return wrap(move(self.stored()))
+        moved = []
+        for weight, factor, storage in summands:
+            if factor is not None:
+                factor = move(Dense(parts.as_part(factor, self.ndim), storage.basis, self.shape)).part[0]
+            moved.append(wrap(move(storage.broadcast(self.shape))).scale((weight, factor, False), shape))
+        return total(moved)
+
+    def _summed(self, axes: tuple[int, ...], shape: Shape) -> Tangent:
+        sums = []
+        for weight, factor, storage in self.resolved():
+            if factor is None:
+                sums.append(wrap(merging.settled(storage.sum(axes)).reshape(shape)))
+                continue
+            # Sum the factor first along the axes on which the stored tangent does not vary.
+            extent = (1,) * (self.ndim - len(storage.shape)) + storage.extent
+            level = tuple(axis for axis in axes if extent[axis] == 1)
+            count, factor = parts.summed(parts.as_part(factor, self.ndim), level, self.shape)
+            narrow = storage.reshape((1,) * (self.ndim - len(storage.shape)) + storage.shape)
+            narrow = narrow.index(tuple(slice(1) if n == 1 else parts.ALL for n in extent), extent)
+            scaled = wrap(narrow).scale((weight * count, factor[0], False), parts.collapsed(self.shape, level))
+            rest = tuple(axis for axis in axes if axis not in level)
+            sums.append(Tangent._summed(scaled, rest, shape) if rest else scaled.reshape(shape))
+        return total(sums)
+
+    def _product(self, other: Array, on_left: bool) -> Tangent:
+        summands = self.resolved()
+        if all(factor is None for _, factor, _ in summands) or any(
+            f is not None and s.size > 1 for _, f, s in summands
+        ):
+            return super()._product(other, on_left)
+        products = []
+        for weight, factor, storage in summands:
+            if factor is None:
+                products.append(wrap(storage)._product(other, on_left))
+            else:  # a scalar's tangent passes through the product
+                factor = kernels.expand(factor, self.shape)
+                factor = other @ factor if on_left else factor @ other
+                products.append(wrap(storage.reshape(())).scale((weight, factor, False), factor.shape))
+        return total(products)
+
+
+def _broadcast(a: Shape, b: Shape) -> Shape:
+    return a if a == b or not b else np.broadcast_shapes(a, b)
+
+
+def _edge(tangent: Tangent, slope: Slope, shape: Shape) -> Edge:
+    weight, factor, steep = slope if type(slope) is tuple else (1.0, slope, False)
+    if type(factor) in REALS:
+        weight, factor = float(weight) * float(factor), None
+    elif type(factor) is complex or type(factor) is bool:
+        factor = np.asarray(factor)
+    if not LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT:
+        weight, factor = 1.0, kernels.weigh(weight, factor)
+    chain = tangent.chain()
+    if chain.depth and chain.shape != shape:
+        chain.resolved()  # cheaper before it is broadcast
+    return float(weight), factor, chain, steep
+
+
+def _deferred(edges: list[Edge], shape: Shape) -> Tangent:
+    first, last = edges[0][2], edges[-1][2]
+    result = new(Deferred)
+    result.shape, result.edges = shape, edges
+    result.depth = max(first.depth, last.depth) + 1
+    result.patience = max(first.patience, last.patience)
+    if first.shape != shape or last.shape != shape:
+        result.patience = min(result.patience, max(policy.DEFERRED_ELEMENTS // (math.prod(shape) + 1), 4))
+    if result.depth > result.patience or (first.depth + last.depth == 0 and _is_small(edges, shape)):
+        summands = result.resolved()
+        return wrap(summands[0][2]) if len(summands) == 1 and summands[0][1] is None else result
+    return result
+
+
+def _is_small(edges: list[Edge], shape: Shape) -> bool:
+    """Whether the result would be a `Small` again, after a detour for care or for a new variable."""
+    leaves = [chain.summands[0][2] for _, _, chain, _ in edges]
+    if not all(type(leaf) is Dense or not leaf.basis.size for leaf in leaves):
+        return False
+    directions = max(leaf.basis.size for leaf in leaves)
+    return directions * math.prod(shape) <= policy.SMALL and (directions <= 64 or leaves[0].basis is leaves[-1].basis)
+
+
+def _leaf(storage: Storage) -> Deferred:
+    result = new(Deferred)
+    result.shape = storage.shape
+    result.resolve_to([(1.0, None, storage)])
+    return result
+
+
+def wrap(storage: Storage) -> Tangent:
+    if type(storage) is Dense and storage.basis.size * storage.size <= policy.SMALL:
+        return Small(parts.full(storage.part, storage.shape), storage.basis, storage.shape)
+    return _leaf(storage)
+
+
+def from_data(data: Array, basis: Basis) -> Tangent:
+    """The tangent whose derivative along the k-th column of `basis` is `data[k]`."""
+    shape = data.shape[1:]
+    return Small(data, basis, shape) if data.size <= policy.SMALL else _leaf(Dense(data, basis, shape))
+
+
+def zero(shape: Shape) -> Tangent:
+    return _leaf(zeros(shape))
+
+
+def total(tangents: Sequence[Tangent]) -> Tangent:
+    return sum(tangents[1:], tangents[0])

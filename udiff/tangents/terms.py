@@ -1,0 +1,265 @@
+"""Storage for regular sparsity: a short list of terms that keep the value's shape."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from udiff.boxes import Array, Function, Shape, find_box
+from udiff.tangents import kernels, parts, policy
+from udiff.tangents.basis import ABSENT, EMPTY, Basis
+from udiff.tangents.dense import Dense
+from udiff.tangents.entries import as_entries, densified
+from udiff.tangents.storage import Storage
+
+Term = tuple[float, Array, Array]
+"""`(weight, values, columns)`: d y[i] / d x[columns[k, i]] = weight * values[k, i] for each slot k.
+
+Both arrays are parts. `values` is None for ones; `columns` is always a plain ndarray.
+"""
+
+
+class Terms(Storage):
+    """The sum of `terms`."""
+
+    __slots__ = ("basis", "shape", "terms")
+
+    def __init__(self, terms: Sequence[Term], basis: Basis, shape: Shape) -> None:
+        self.terms, self.basis, self.shape = terms, basis, shape
+
+    @property
+    def slots(self) -> int:
+        return sum([len(columns) for _, _, columns in self.terms])
+
+    @property
+    def extent(self) -> Shape:
+        stored = [part.shape[1:] for term in self.terms for part in term[1:] if part is not None]
+        return tuple(n if any(s[axis] != 1 for s in stored) else 1 for axis, n in enumerate(self.shape))
+
+    def arrays(self) -> list[Array]:
+        return [values for _, values, _ in self.terms if values is not None]
+
+    def columns(self) -> Array:
+        return np.concatenate([np.empty(0, np.intp), *(columns.ravel() for _, _, columns in self.terms)])
+
+    def map(self, func: Function) -> Terms:
+        ones, once = np.ones((1,) * (len(self.shape) + 1)), _once(func)
+        terms = []
+        for weight, values, columns in self.terms:
+            values = ones if values is None else values
+            # A weight that cancelled must meet func as the zero that it is.
+            terms.append((weight, once(values), columns) if weight else (1.0, func(values * 0.0), columns))
+        return Terms(terms, self.basis, self.shape)
+
+    def apply(self, func: Function, operand: Array) -> Terms:
+        part = parts.as_part(operand, len(self.shape))
+        return self.map(lambda values: func(values, part))
+
+    def scaled(self, weight: float, factor: Array) -> list[Term]:
+        if factor is None:
+            return [(weight * w, values, columns) for w, values, columns in self.terms]
+        part = parts.as_part(factor, len(self.shape))
+        if self.slots > policy.WIDE:
+            policy.require_memory(factor.size, self.slots)
+        once = _once(lambda values: kernels.times(values, part))
+        return [(weight * w, once(values), columns) for w, values, columns in self.terms]
+
+    def moving(self) -> Array:
+        return as_entries(self).moving()
+
+    def index(self, key: tuple[Any, ...], shape: Shape) -> Storage:
+        if self.terms and find_box(key) is not None and self.basis.size * self.size <= policy.LARGE:
+            # Columns cannot follow a traced index, but directions need not.
+            return Dense(self.data(self.basis), self.basis, self.shape).index(key, shape)
+        return super().index(tuple(np.asarray(k) if find_box((k,)) is not None else k for k in key), shape)
+
+    def _rearranged(self, move_part: Function, shape: Shape) -> Terms:
+        once = _once(move_part)
+        terms = [(w, None if v is None else once(v), once(c)) for w, v, c in self.terms]
+        return Terms(terms, self.basis, shape)
+
+    def sum(self, axes: tuple[int, ...]) -> Terms:
+        shape = parts.collapsed(self.shape, axes)
+        if 0 in self.shape:
+            return zeros(shape)
+        layers, terms = _once(_layer), []
+        for weight, values, columns in self.terms:
+            varying = tuple(axis for axis in axes if columns.shape[axis + 1] > 1)
+            count, values = parts.summed(values, tuple(a for a in axes if a not in varying), self.shape)
+            lengths = [self.shape[axis] for axis in varying]
+            if not varying:
+                terms.append((weight * count, values, columns))
+            elif len(columns) * math.prod(lengths) <= policy.WIDE < math.prod(shape):
+                # Single slots can merge with their equals later.
+                for at in itertools.product(range(len(columns)), *map(range, lengths)):
+                    where = tuple(zip((-1, *varying), at, strict=True))
+                    terms.append((weight * count, layers(values, where), layers(columns, where)))
+            else:
+                slots = (len(columns), *lengths)
+                terms.append(
+                    (weight * count, _into_slots(values, varying, slots), _into_slots(columns, varying, slots))
+                )
+        return Terms(merged(terms), self.basis, shape)
+
+    def scatter(self, index: Array, size: int) -> Storage:
+        sources = np.full(size + 1, self.size)
+        sources[np.maximum(index, -1)] = np.arange(self.size)
+        sources = sources[:-1]
+        if np.count_nonzero(sources < self.size) < max(int(np.count_nonzero(index >= 0)), size // 4):
+            return as_entries(self).scatter(index, size)
+        return joined([self, zeros((1,))], 0, self.basis).index((sources,), (size,))
+
+    def data(self, basis: Basis) -> Array:
+        if not self.terms:
+            return np.zeros((basis.size, *(1,) * len(self.shape)))
+        if any(columns.size > len(columns) for _, _, columns in self.terms) or 0 in self.shape:
+            return densified(self, basis)
+        extent = self.extent
+        policy.require_memory(math.prod(extent), basis.size)
+        pieces = [
+            (w, kernels.expand(_ONE if v is None else v, (len(c), *extent)), basis.positions(c.reshape(-1)))
+            for w, v, c in self.terms
+        ]
+        return kernels.accumulate(pieces, basis.size)
+
+    def table(self) -> tuple[Array, Array]:
+        """`(values, columns)`, each with a row for every element and a column for every slot."""
+        policy.require_memory(self.size, self.slots)
+        values, columns = [], []
+        for w, v, c in self.terms:
+            shape, slots_last = (len(c), *self.shape), (*range(1, c.ndim), 0)
+            values.append(kernels.expand(kernels.weigh(w, v), shape).transpose(slots_last))
+            columns.append(kernels.expand(c, shape).transpose(slots_last))
+        shape = (self.size, self.slots)
+        return np.concatenate(values, axis=-1).reshape(shape), np.concatenate(columns, axis=-1).reshape(shape)
+
+    def triplets(self) -> tuple[Array, Array, Array]:
+        if not self.terms:
+            return np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
+        values, columns = (table.reshape(-1) for table in self.table())
+        rows = np.repeat(np.arange(self.size), self.slots)
+        if columns.size and columns.min() == ABSENT:
+            present = np.flatnonzero(columns != ABSENT)
+            return rows[present], columns[present], values[present]
+        return rows, columns, values
+
+
+_ONE = np.float64(1)
+
+
+def zeros(shape: Shape) -> Terms:
+    return Terms((), EMPTY, shape)
+
+
+def as_terms(storage: Storage) -> Terms:
+    if isinstance(storage, Terms):
+        return storage
+    ones = (1,) * len(storage.shape)
+    if isinstance(storage, Dense):
+        values, columns = storage.part, storage.basis.columns
+    else:
+        assert storage.size == 1
+        _, columns, values = storage.triplets()
+        values = values.reshape((columns.size, *ones))
+    terms = [(1.0, values, columns.reshape((columns.size, *ones)))] if columns.size else []
+    return Terms(terms, storage.basis, storage.shape)
+
+
+def _once(func: Function) -> Function:
+    """Terms often share an array; this keeps it shared and does its work once."""
+    results: dict[Any, tuple[Array, Array]] = {}
+
+    def remembered(part: Array, *rest: Any) -> Array:
+        key = (id(part), rest)
+        if key not in results:
+            results[key] = (part, func(part, *rest))  # holding the part keeps its id unique
+        return results[key][1]
+
+    return remembered
+
+
+def _layer(part: Array, where: tuple[tuple[int, int], ...]) -> Array:
+    if part is None:
+        return None
+    key = [parts.ALL] * part.ndim
+    for axis, i in where:
+        if part.shape[axis + 1] > 1:
+            key[axis + 1] = slice(i, i + 1)
+    return part[tuple(key)]
+
+
+def _into_slots(part: Array, axes: tuple[int, ...], slots: Shape) -> Array:
+    """Fold `axes` into the slot axis."""
+    moved = (0, *(axis + 1 for axis in axes))
+    if part is None or all(part.shape[axis] == 1 for axis in moved):
+        return part
+    others = [axis for axis in range(part.ndim) if axis not in moved]
+    front = kernels.expand(part.transpose((*moved, *others)), (*slots, *(part.shape[axis] for axis in others)))
+    return front.reshape((math.prod(slots), *parts.collapsed(part.shape[1:], axes)))
+
+
+def sample(columns: Array) -> int:
+    """A column from the middle, away from the edges where stencils wrap and pads sit."""
+    return int(columns.item(tuple([n // 2 for n in columns.shape]))) if columns.size else ABSENT
+
+
+def merged(terms: Iterable[Term]) -> list[Term]:
+    """Add up the terms whose columns agree wherever both are present."""
+    groups: dict[tuple[Shape, int], list[list[Any]]] = {}
+    for weight, values, columns in terms:
+        candidates = groups.setdefault((columns.shape, sample(columns)), [])
+        for group in candidates:
+            common = columns if columns is group[0] or columns.size == 1 else _common(columns, group[0])
+            if common is not None:
+                group[0] = common
+                group[1].append((weight, values))
+                break
+        else:
+            candidates.append([columns, [(weight, values)]])
+    return [(*kernels.add_weighted(items), c) for candidates in groups.values() for c, items in candidates]
+
+
+def _common(a: Array, b: Array) -> Array:
+    same = a == b
+    if same.all():
+        return a
+    return np.maximum(a, b) if (same | (np.minimum(a, b) == ABSENT)).all() else None
+
+
+def joined(pieces: Sequence[Terms], axis: int, basis: Basis) -> Terms:
+    """Concatenate slot by slot, padding the pieces that have fewer."""
+    first = pieces[0].shape
+    shape = (*first[:axis], sum(piece.shape[axis] for piece in pieces), *first[axis + 1 :])
+    ordered = [sorted(_single_slots(piece.terms), key=lambda term: sample(term[2])) for piece in pieces]
+    ones = (1,) * (len(shape) + 1)
+    padding = (0.0, None, np.full(ones, ABSENT))
+
+    def join(found: list[Array]) -> Array:
+        extent = [1, *(n if any(part.shape[a + 1] != 1 for part in found) else 1 for a, n in enumerate(shape))]
+        blocks = []
+        for part, piece in zip(found, pieces, strict=True):
+            extent[axis + 1] = piece.shape[axis]
+            blocks.append(kernels.expand(part, tuple(extent)))
+        return np.concatenate(blocks, axis=axis + 1)
+
+    terms: list[Term] = []
+    for row in itertools.zip_longest(*ordered, fillvalue=padding):
+        columns = join([c for _, _, c in row])
+        if all(v is None and w == row[0][0] for w, v, _ in row):
+            terms.append((row[0][0], None, columns))
+        else:
+            values = [np.full(ones, w) if v is None else kernels.weigh(w, v) for w, v, _ in row]
+            terms.append((1.0, join(values), columns))
+    return Terms(terms, basis, shape)
+
+
+def _single_slots(terms: Iterable[Term]) -> Iterable[Term]:
+    for weight, values, columns in terms:
+        if len(columns) == 1:
+            yield weight, values, columns
+        else:
+            yield from ((weight, _layer(values, ((-1, k),)), columns[k : k + 1]) for k in range(len(columns)))

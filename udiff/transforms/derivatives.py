@@ -1,0 +1,176 @@
+"""The transforms: functions that return the derivatives of a function."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from udiff.array.levels import MAX_ORDER
+from udiff.array.seeds import Seed
+from udiff.boxes import Array, Function, quiet
+from udiff.tangents import Tangent
+from udiff.transforms.forward import Argnums, Pass, Tree, chosen, flatten, is_list_of_numbers, released, run
+
+
+def _named(derivative: Function, kind: str, f: Function) -> Function:
+    if not callable(f):
+        raise TypeError(f"{kind} takes a function, not {type(f).__name__}. Write {kind}(f)(x).")
+    name = getattr(f, "__name__", "function")
+    derivative.__name__ = derivative.__qualname__ = f"{kind}({name})"
+    derivative.__doc__ = f"The {kind} of {name}."
+    return derivative
+
+
+def _differentiate(f: Function, argnums: Argnums, args: Any, kwargs: Any, **options: Any) -> tuple[Pass, Tree]:
+    inputs, substituted = chosen(args, argnums)
+    return run(lambda leaves: f(*substituted(leaves), **kwargs), inputs.leaves, **options), inputs
+
+
+def _values(done: Pass) -> Any:
+    return done.rebuild([released(value) for value, _ in done.outputs])
+
+
+def _jacobians(done: Pass, inputs: Tree, sparse: bool) -> Any:
+    is_alone = len(done.outputs) == len(done.seeds) == 1  # otherwise blocks may share memory
+
+    def block(seed: Seed, value: Array, tangent: Tangent | None) -> Any:
+        return seed.sparse(value, tangent) if sparse else released(seed.dense(value, tangent), is_alone)
+
+    return done.rebuild([inputs.rebuild([block(seed, *output) for seed in done.seeds]) for output in done.outputs])
+
+
+def _jacobian(
+    f: Function, argnums: Argnums, has_aux: bool, sparse: bool, with_value: bool, scalar: bool = False
+) -> Function:
+    def derivative(*args: Any, **kwargs: Any) -> Any:
+        done, inputs = _differentiate(f, argnums, args, kwargs, has_aux=has_aux, sparse=sparse)
+        if scalar:
+            _require_scalar(done)
+        jacobians = quiet().run(_jacobians, done, inputs, sparse)
+        if with_value:
+            return ((_values(done), done.aux) if has_aux else _values(done)), jacobians
+        return (jacobians, done.aux) if has_aux else jacobians
+
+    return derivative
+
+
+def _require_scalar(done: Pass) -> None:
+    shapes = done.rebuild([value.shape for value, _ in done.outputs])
+    if shapes != () or len(done.outputs) != 1:
+        raise TypeError(
+            f"grad needs a function that returns one scalar, but the result has shape {shapes}. "
+            "Use jacobian, or sum the result."
+        )
+
+
+def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False) -> Function:
+    """The function that gives the Jacobian of `f`, shaped `y.shape + x.shape`.
+
+    Parameters
+    ----------
+    f
+        A function of arrays, numbers or pytrees of them.
+    argnums
+        The position of the argument to differentiate in, or a tuple of positions.
+    has_aux
+        Whether `f` returns `(y, aux)`; the result is then `(jacobian, aux)`.
+    sparse
+        Whether to return a `scipy.sparse.csr_array` of `y.size` rows and `x.size` columns.
+    """
+    return _named(_jacobian(f, argnums, has_aux, sparse, False), "jacobian", f)
+
+
+def value_and_jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False) -> Function:
+    """As `jacobian`, giving `(y, jacobian)`, or `((y, aux), jacobian)`, from one pass."""
+    return _named(_jacobian(f, argnums, has_aux, sparse, True), "value_and_jacobian", f)
+
+
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The function that gives the gradient of a scalar function `f`, shaped like its argument."""
+    return _named(_jacobian(f, argnums, has_aux, False, False, scalar=True), "grad", f)
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """As `grad`, giving `(y, gradient)`, or `((y, aux), gradient)`, from one pass."""
+    return _named(_jacobian(f, argnums, has_aux, False, True, scalar=True), "value_and_grad", f)
+
+
+def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False) -> Function:
+    """The function that gives the Hessian of `f`, shaped `y.shape + x.shape + x.shape`.
+
+    With `sparse=True` it is a `csr_array`, `x.size` square for a scalar `f`.
+    """
+    return _named(jacobian(jacobian(f, argnums, has_aux), argnums, has_aux, sparse=sparse), "hessian", f)
+
+
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> tuple[Any, ...]:
+    """`(f(*primals), its derivative along tangents)`, and `aux` after them if `has_aux`."""
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise TypeError("jvp takes tuples of arguments and of their tangents: jvp(f, (x,), (v,)).")
+    inputs, directions = (flatten(tuple(primals), is_list_of_numbers), flatten(tuple(tangents), is_list_of_numbers))
+    if inputs.rebuild(range(len(inputs.leaves))) != directions.rebuild(range(len(directions.leaves))):
+        raise TypeError("jvp needs one tangent for each argument, nested in the same way.")
+    done = run(lambda leaves: f(*inputs.rebuild(leaves)), inputs.leaves, directions.leaves, has_aux=has_aux)
+    seed, is_alone = done.seeds[0], len(done.outputs) == 1
+    changes = done.rebuild([released(quiet().run(seed.dense, *output), is_alone) for output in done.outputs])
+    return (_values(done), changes, done.aux) if has_aux else (_values(done), changes)
+
+
+def _along(f: Function, argnums: Argnums, args: Any, kwargs: Any, direction: Any, has_aux: bool = False) -> Any:
+    """The derivative of `f` along one direction in the chosen arguments; ones if it is None."""
+    inputs, substituted = chosen(args, argnums)
+    directions = [1.0] * len(inputs.leaves) if direction is None else flatten(direction, is_list_of_numbers).leaves
+    _, *rest = jvp(lambda *leaves: f(*substituted(list(leaves)), **kwargs), inputs.leaves, directions, has_aux)
+    return tuple(rest) if has_aux else rest[0]
+
+
+def hvp(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The function `(x, v, *args)` that gives the Hessian of `f` times `v`, without forming it.
+
+    `v` comes second, where SciPy's `hessp` has it, whichever arguments `argnums` names.
+    """
+    gradient = grad(f, argnums, has_aux)
+
+    def product(x: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
+        return _along(gradient, argnums, (x, *args), kwargs, v, has_aux)
+
+    return _named(product, "hvp", f)
+
+
+def derivative(f: Function, order: int = 1, argnums: int = 0, has_aux: bool = False) -> Function:
+    """The function that gives the `order`-th derivative of a function of one number.
+
+    Given an array, all its elements move together, which for an elementwise `f` is the
+    derivative at each point of a grid.
+    """
+    if not 0 <= operator.index(order) <= MAX_ORDER:
+        raise ValueError(f"order must be from 0 to {MAX_ORDER}, not {order}. Each one doubles the work.")
+    lower = derivative(f, order - 1, argnums, has_aux) if order > 1 else f
+
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        return _along(lower, argnums, args, kwargs, None, has_aux) if order else f(*args, **kwargs)
+
+    return _named(differentiated, "derivative", f)
+
+
+def laplacian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The function that gives the sum of the unmixed second derivatives of `f`, shaped like `y`."""
+
+    def trace(*args: Any, **kwargs: Any) -> Any:
+        inputs, substituted = chosen(args, argnums)
+        first = jacobian(
+            lambda *leaves: f(*substituted(list(leaves)), **kwargs), tuple(range(len(inputs.leaves))), has_aux
+        )
+        done = run(lambda leaves: first(*leaves), inputs.leaves, has_aux=has_aux)
+        count = len(done.seeds)
+        traces = [quiet().run(done.seeds[i % count].trace, *output) for i, output in enumerate(done.outputs)]
+        # Each output of f has become a tuple with a Jacobian for each leaf of the arguments.
+        sums = [released(functools.reduce(operator.add, traces[i : i + count])) for i in range(0, len(traces), count)]
+        marker = object()
+        nested = done.rebuild([marker] * len(traces))
+        result = flatten(nested, lambda x: type(x) is tuple and bool(x) and x[0] is marker).rebuild(sums)
+        return (result, done.aux) if has_aux else result
+
+    return _named(trace, "laplacian", f)

@@ -1,0 +1,139 @@
+"""One forward pass: seed the arguments, run the function, and split its results."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from udiff.array import levels
+from udiff.array.dispatch import split
+from udiff.array.seeds import Seed, dense_limit, direction_for, independent
+from udiff.array.state import Carrier, as_value, wrap
+from udiff.boxes import Array, Box, Function, as_array, find_box
+from udiff.doors.backend import DiffArrayBackend
+from udiff.tangents import Tangent
+from udiff.tangents.basis import span
+
+Argnums = int | Sequence[int]
+_NUMBERS = (int, float, complex, np.number)
+_backend = DiffArrayBackend()
+
+
+class Tree(NamedTuple):
+    """The leaves of a pytree, and how to put others in their places."""
+
+    leaves: list[Any]
+    rebuild: Function
+
+
+_ONLY = operator.itemgetter(0)
+
+
+def flatten(tree: Any, is_leaf: Function | None = None) -> Tree:
+    if isinstance(tree, (np.ndarray, Box, float)):
+        return Tree([tree], _ONLY)
+    import optree
+
+    leaves, structure = optree.tree_flatten(tree, is_leaf)
+    return Tree(leaves, structure.unflatten)
+
+
+def is_list_of_numbers(item: Any) -> bool:
+    """Such a list is an array, as it is to NumPy. Tuples and dicts are containers."""
+    if type(item) is not list or not item:
+        return False
+    if all(isinstance(x, _NUMBERS) or type(x) is Carrier.scalar_type for x in item):
+        return True
+    return all(is_list_of_numbers(row) and len(row) == len(item[0]) for row in item)
+
+
+def chosen(args: Sequence[Any], argnums: Argnums) -> tuple[Tree, Function]:
+    """The arguments to differentiate in, and a function that puts others in their places."""
+    numbers = [argnums] if isinstance(argnums, (int, np.integer)) else list(argnums)
+    for n in numbers:
+        if not -len(args) <= n < len(args):
+            raise TypeError(f"argnums={argnums} needs more positional arguments than the {len(args)} given.")
+    if len(numbers) > 1 and len({n % len(args) for n in numbers}) < len(numbers):
+        raise ValueError(f"argnums={argnums} names an argument twice.")
+    is_single = isinstance(argnums, (int, np.integer))
+    tree = flatten(args[numbers[0]] if is_single else tuple(args[n] for n in numbers), is_list_of_numbers)
+
+    def substituted(leaves: list[Any]) -> list[Any]:
+        replaced, new = list(args), tree.rebuild(leaves)
+        for n, arg in zip(numbers, [new] if is_single else new, strict=True):
+            replaced[n] = arg
+        return replaced
+
+    return tree, substituted
+
+
+class Pass(NamedTuple):
+    """What one run of a function gave."""
+
+    seeds: list[Seed]
+    outputs: list[tuple[Array, Tangent | None]]
+    rebuild: Function  # of the outputs' tree
+    aux: Any
+
+
+def run(
+    f: Function, leaves: list[Any], directions: list[Any] | None = None, *, has_aux: bool = False, sparse: bool = False
+) -> Pass:
+    """Run `f(seeded leaves)`, in every direction at once or along the given `directions`."""
+    values = [independent(leaf, "An argument to differentiate in") for leaf in leaves]
+    seeds, stop = [], 0
+    for i, value in enumerate(values):
+        seeds.append(Seed(value, stop) if directions is None else Seed(value, 0, direction_for(value, directions[i])))
+        stop = seeds[-1].stop
+    basis = span(0, stop)
+    with levels.Frame() as level, _backend:
+        seeded = [
+            wrap(x, seed.tangent(basis, 0 if sparse else dense_limit(x)), level)
+            for x, seed in zip(values, seeds, strict=True)
+        ]
+        result, aux = _without_aux(f(seeded)) if has_aux else (f(seeded), None)
+        tree = flatten(result, is_list_of_numbers)
+        outputs = [_output(leaf, level) for leaf in tree.leaves]
+    if has_aux:
+        aux_tree = flatten(aux)
+        aux = aux_tree.rebuild([x if find_box((x,)) is None else released(as_array(x)) for x in aux_tree.leaves])
+    return Pass(seeds, outputs, tree.rebuild, aux)
+
+
+def _without_aux(result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise TypeError("With has_aux=True the function must return a pair (result, aux).")
+    return result[0], result[1]
+
+
+def _output(leaf: Any, level: int) -> tuple[Array, Tangent | None]:
+    if not isinstance(leaf, Carrier):
+        if not (np.isscalar(leaf) or isinstance(leaf, list) or hasattr(leaf, "__array__")):
+            raise TypeError(
+                f"The function returned a {type(leaf).__name__}. Return arrays, numbers, or tuples and dicts of them."
+            )
+        leaf = as_array(leaf)
+        if leaf.dtype.kind not in "fciub":
+            raise TypeError(
+                f"The function returned {leaf.dtype.name}, not numbers. Return other things with has_aux=True."
+            )
+    while isinstance(leaf, Carrier) and (state := leaf._state or leaf._read())[2] > level:
+        leaf = state[0]  # the levels of variables bound inside the function
+    return split(leaf, level)
+
+
+def released(x: Array, is_fresh: bool = False) -> Any:
+    """A result for the caller: a NumPy array of their own, unless an outer derivative is in it."""
+    while isinstance(x, Carrier):
+        state = x._own_state()
+        if state[2] and levels.is_open(state[2]):
+            return as_value(state)
+        x, is_fresh = state[0], False
+    if type(x) is np.ndarray:
+        if not x.shape:
+            return x[()]
+        return x if is_fresh and x.flags.writeable else x.copy(order="K")
+    return wrap(x) if isinstance(x, Box) else x
