@@ -124,10 +124,10 @@ def array(
     return result.reshape((1,) * (ndmin - result.ndim) + result.shape) if ndmin > result.ndim else result
 
 
-def _objects(source: Carrier) -> Array:
+def _objects(source: Any) -> Array:
     result = np.empty(source.shape, object)
     for index in np.ndindex(source.shape):
-        result[index] = source[index]  # type: ignore[index]
+        result[index] = source[index]
     return result
 
 

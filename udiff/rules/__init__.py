@@ -1,16 +1,9 @@
 """The differentiation rules. Importing a module of rules registers them."""
 
-from udiff.rules import (  # noqa: F401
-    constants,
-    creation,
-    einsum,
-    linalg,
-    products,
-    rearranging,
-    reductions,
-    sets,
-    ufunc_methods,
-    ufuncs,
-    views,
-    writing,
-)
+import importlib
+import pkgutil
+
+# Subpackages hold rules for libraries that are slow to import, and load themselves on demand.
+for _module in pkgutil.iter_modules(__path__):
+    if not _module.ispkg:
+        importlib.import_module(f"{__name__}.{_module.name}")
