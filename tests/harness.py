@@ -51,6 +51,12 @@ def warning(case):
     return case
 
 
+def needs_numbers(case):
+    """Mark a case that itself asks for an ndarray's numbers or layout, which a duck array withholds."""
+    case.needs_numbers = True
+    return case
+
+
 def assert_close(actual, expected, tolerance):
     assert numpy.shape(actual) == numpy.shape(expected)
     numpy.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)

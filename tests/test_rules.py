@@ -57,19 +57,14 @@ def test_second_order(name):
         assert_close(numpy.tensordot(hessian, DIRECTION), reference(name)[2], 1e-5)
 
 
-@each_case
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not hasattr(case, "needs_numbers")])
 def test_duck_array_as_value(name):
-    if name in NEED_NUMBERS:
-        pytest.skip("the call itself asks for an ndarray's numbers or layout")
     value, jacobian, _ = reference(name)
     for kind in ("small", "terms"):
         with storage(kind):
             y, derivative = udiff.value_and_jacobian(packed(CASES[name], udiff.numpy))(Duck(X))
         assert_close(unducked(y), value, 1e-13)
         assert_close(unducked(derivative), jacobian, 1e-7)
-
-
-NEED_NUMBERS = {"shaping: ravel K", "shaping: arange", "shaping: sliding_window_view"}
 
 
 def test_every_rule_has_a_case():

@@ -1,4 +1,5 @@
 from tests.cases.point import INDEX, MASK, PICK, C, cube
+from tests.harness import needs_numbers
 
 CASES = {
     "append": lambda np, x: np.append(x, x[:1], axis=0),
@@ -66,12 +67,12 @@ CASES = {
     "where": lambda np, x: np.where(x > 0.5, x**2, x[0]),
     "zeros_like": lambda np, x: np.zeros_like(x) + x,
     "array of rows": lambda np, x: np.array([x[0], C[0], [x[1, 1], 2, 3, 4]], ndmin=3),
-    "arange": lambda np, x: np.arange(x[0, 0], 4.0, x[0, 1] + 1),
+    "arange": needs_numbers(lambda np, x: np.arange(x[0, 0], 4.0, x[0, 1] + 1)),
     "creation": lambda np, x: [np.eye(3, 4) * x, np.zeros((3, 4)) + x, np.ones(4) * x, np.tri(3, 4) * x],
     "concatenate with a sum": lambda np, x: np.concatenate([x[0] ** 2, np.sum(x**2)[None], C[0]]),
     "pad moving value": lambda np, x: np.pad(x[0], 2, mode="linear_ramp", end_values=3.0),
     "pad mean": lambda np, x: np.pad(x, 1, mode="mean"),
-    "ravel K": lambda np, x: np.ravel(x.T, order="K"),
+    "ravel K": needs_numbers(lambda np, x: np.ravel(x.T, order="K")),
     "sliding_window_view": lambda np, x: np.lib.stride_tricks.sliding_window_view(x, 2, axis=1).sum(-1),
     "stack of scalars": lambda np, x: np.stack([x[0, 0] * x[1, 1], C[0, 0], x[2, 2]]),
     "take wrap": lambda np, x: np.take(x, [13, -1], mode="wrap"),
