@@ -9,6 +9,7 @@ CASES = {
     "max initial": lambda np, x: np.max(x - 0.5, axis=0, initial=0.25),
     "mean": lambda np, x: np.mean(cube(x), axis=(0, 2)),
     "mean where": lambda np, x: np.mean(x, axis=1, where=MASK),
+    "max of repeats": lambda np, x: np.max(np.repeat(np.sin(x), 3, axis=1), axis=1),
     "min": lambda np, x: np.min(x, axis=-1),
     "nanmax": lambda np, x: np.nanmax(x + HOLES, axis=1),
     "nanmin": lambda np, x: np.nanmin(x + HOLES),

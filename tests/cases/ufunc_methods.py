@@ -19,4 +19,11 @@ CASES = {
     "maximum.accumulate": lambda np, x: np.maximum.accumulate(x),
     "power.outer": lambda np, x: np.power.outer(x[0], x[1]),
     "maximum.reduceat": lambda np, x: np.maximum.reduceat(x, [0, 2], axis=1),
+    "fmin.reduce initial where": lambda np, x: np.fmin.reduce(x + HOLES, 1, None, None, True, 0.4, MASK[2]),
+    "logaddexp.reduce where": lambda np, x: np.logaddexp.reduce(x, 1, where=MASK, initial=0.5),
+    "divide.accumulate": lambda np, x: np.divide.accumulate(x, axis=-1),
+    "hypot.accumulate": lambda np, x: np.hypot.accumulate(x.ravel() - 0.5),
+    "maximum.accumulate repeats": lambda np, x: np.maximum.accumulate(np.repeat(x, 3, axis=1), axis=1),
+    "subtract.reduceat": lambda np, x: np.subtract.reduceat(x.ravel(), [5, 0, 3, 6, 8]),
+    "minimum.reduceat repeats": lambda np, x: np.minimum.reduceat(np.repeat(x, 3, axis=0), [0, 4]),
 }

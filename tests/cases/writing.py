@@ -47,6 +47,8 @@ CASES = {
     "+= broadcast": lambda np, x: mutated(x, lambda y: operator.iadd(y, x[0] ** 2)),
     "exp.at": lambda np, x: mutated(x, lambda y: np.exp.at(y, ([0, 0, 1], [1, 1, 2]))),
     "maximum.at": lambda np, x: mutated(x[0], lambda y: np.maximum.at(y, INDEX, x[1])),
+    "subtract.at": lambda np, x: mutated(x, lambda y: np.subtract.at(y, (slice(None), INDEX), x[1] ** 2)),
+    "divide.at": lambda np, x: mutated(x[0], lambda y: np.divide.at(y, INDEX, x[1])),
     "sum out": lambda np, x: mutated(x, lambda y: np.sum(x**2, 0, None, y[1])),
     "multiply out": lambda np, x: mutated(x, lambda y: np.multiply(x[0], x[1], y)),
     "einsum view": lambda np, x: mutated(square(x), lambda y: operator.imul(np.einsum("ii->i", y), x[:, 3])),

@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import builtins
 import functools
+import itertools
 import types
 from typing import Any
 
 import numpy as np
 
-from udiff.array.building import asarray
-from udiff.array.dispatch import Args, Keywords, apply, detached, evaluators, mapped
+from udiff.array.building import array, asarray
+from udiff.array.dispatch import Args, Keywords, apply, detached, evaluators, mapped, on_values, top_level
 from udiff.array.state import Carrier
-from udiff.boxes import Function, as_operand, innermost
-from udiff.rules.kinds import Reused, rules
+from udiff.boxes import Function, as_array, as_operand, find_box, hollow, innermost
+from udiff.rules.callbacks import CallsBack
+from udiff.rules.kinds import Reused, composite, rules
 
 
 def looks_like(item: Any, kind: Any) -> bool:
@@ -78,6 +80,8 @@ def counterpart(item: Any) -> Any:
         return _Module(item) if item.__name__.startswith("numpy") else item
     if isinstance(item, type) and item.__name__ == "_array_converter":
         return _Converter
+    if item is np.broadcast:  # the source asks it only for shapes
+        return lambda *arrays: np.broadcast(*(hollow(as_array(a).shape) for a in arrays))
     if isinstance(item, (type, np.ufunc)) or not callable(item) or not _is_numpys(item):
         return item
     if item is np.isscalar:
@@ -107,4 +111,24 @@ def _reuse(rule: Reused, func: Function, args: Args, kwargs: Keywords) -> Any:
     return result if rule.always else mapped(detached, result)
 
 
-evaluators[Reused] = _reuse
+def _call_back(rule: CallsBack, func: Function, args: Args, kwargs: Keywords) -> Any:
+    given = [*args, *kwargs.values()]
+    nested = [item for items in given if isinstance(items, (list, tuple)) for item in items]
+    if top_level(given) or any(map(callable, given + nested)):
+        return _reuse(rule, func, args, kwargs)
+    return on_values(None, func, args, kwargs)
+
+
+@composite(np.fromiter, always=True, creates=True)
+def _fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
+    """An iterator is a callback too: only its items tell whether there is a derivative."""
+    items = list(itertools.islice(iter, count if count >= 0 else None))
+    if find_box(items) is None:
+        return array(np.fromiter(items, dtype, count))
+    dtype = np.dtype(dtype)
+    result = array(items, dtype.base)
+    np.fromiter(np.zeros(result.shape), dtype, count)  # NumPy's own errors about the count and the shape
+    return result
+
+
+evaluators.update({Reused: _reuse, CallsBack: _call_back})

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, is_complex, is_moving, overridable, value_of
+from udiff.boxes import Array, innermost, is_complex, is_moving, overridable, value_of
 from udiff.errors import DroppedDerivativeError
-from udiff.rules.kinds import Constant, Reused, composite, formula, named, register
+from udiff.rules.equivalents import cast, with_value
+from udiff.rules.kinds import Constant, Operand, Reused, composite, formula, named, register
+from udiff.rules.views import moved
 from udiff.tangents import Tangent
 
 register(
@@ -18,7 +20,8 @@ register(
         "frombuffer fromfile fromstring loadtxt genfromtxt"
     ),
 )
-register(Reused(), np.linspace)
+register(Reused(), np.logspace)
+register(Reused(always=True), np.require, np.asarray_chkfinite, np.real_if_close)
 
 
 @overridable
@@ -29,7 +32,7 @@ def converted(a: Array, dtype: Any, order: Any = "K") -> Array:
 
 @formula(converted)
 def _converted(ans: Array, a: Array, dtype: Any, order: Any = "K", *, da: Tangent) -> Tangent:
-    return da.real if is_complex(a) and not is_complex(ans) else da
+    return cast(da, a, ans)
 
 
 def require_room(value: Array, dtype: Any) -> None:
@@ -83,12 +86,53 @@ def _arange(
     return with_value(start + np.arange(len(grid)) * step, grid)
 
 
+def _ramp(dstart: Tangent, dstop: Tangent, num: int, endpoint: bool, axis: int) -> Tangent:
+    fractions = np.linspace(0, 1, num, endpoint).reshape((num, *(1,) * max(dstart.ndim, dstop.ndim)))
+    return moved(dstart * (1 - fractions) + dstop * fractions, 0, axis)
+
+
+@formula(np.linspace)
+def _linspace(
+    ans: Any, start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, retstep: bool = False,
+    dtype: Any = None, axis: int = 0, *, device: Any = None, dstart: Tangent, dstop: Tangent,
+) -> Any:  # fmt: skip
+    dgrid = _ramp(dstart, dstop, num, endpoint, axis)
+    dgrid = dgrid if is_complex(ans[0] if retstep else ans) or dtype is None else dgrid.real
+    return (dgrid, (dstop - dstart) / (num - bool(endpoint))) if retstep else dgrid
+
+
+@formula(np.geomspace)
+def _geomspace(
+    ans: Array, start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, dtype: Any = None,
+    axis: int = 0, *, dstart: Tangent, dstop: Tangent,
+) -> Tangent:  # fmt: skip
+    return _ramp(dstart / start, dstop / stop, num, endpoint, axis) * ans
+
+
+@composite(np.nan_to_num, always=True)
+def _nan_to_num(
+    x: Array, copy: Any = True, nan: Operand = 0.0, posinf: Operand = None, neginf: Operand = None
+) -> Array:
+    result = _finite(x, nan, posinf, neginf)
+    if copy or np.isscalar(innermost(x)):
+        return result
+    x[...] = result
+    return x
+
+
 @overridable
-def with_value(a: Array, value: Array) -> Array:
-    """`value`, NumPy's own rounding of a result, with the derivative of the equivalent `a`."""
-    return value
+def _finite(x: Array, nan: Operand, posinf: Operand, neginf: Operand) -> Array:
+    return np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
 
 
-@formula(with_value)
-def _with_value(ans: Array, a: Array, value: Array, *, da: Tangent) -> Tangent:
-    return da
+@formula(_finite)
+def _finite_tangent(
+    ans: Array, x: Array, nan: Operand, posinf: Operand, neginf: Operand,
+    *, dx: Tangent, dnan: Tangent, dposinf: Tangent, dneginf: Tangent,
+) -> Tangent:  # fmt: skip
+    def mended(part: Array, dpart: Tangent) -> Tangent:
+        fills = ((dnan, np.isnan), (dposinf, np.isposinf), (dneginf, np.isneginf))
+        return sum((d.keep(test(part)) for d, test in fills if d and not d.is_zero), dpart.keep(np.isfinite(part)))
+
+    x = value_of(x)
+    return mended(x.real, dx.real) + mended(x.imag, dx.imag) * 1j if is_complex(x) else mended(x, dx)

@@ -2,38 +2,63 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from udiff import tangents
-from udiff.boxes import Array, Function, value_of
-from udiff.rules.kinds import Arrays, Formula, Operand, Refused, Reused, composite, formula, named, register
+from udiff.boxes import Array, Function, as_array, as_operand, value_of
+from udiff.errors import HiddenSlopeError
+from udiff.rules.equivalents import cast, equivalent
+from udiff.rules.kinds import Arrays, Operand, Refused, Reused, composite, formula, named, register
+from udiff.rules.ties import scattered
 from udiff.rules.views import along
 from udiff.tangents import Tangent
 from udiff.tangents.jacobians import csr_array, mended
 from udiff.tangents.kernels import scatter
 
 
-def _moving(func: Function, fills: bool = False) -> Formula:
-    """The rule of a function that rearranges its first argument; with `fills`, among zeros."""
-
-    def rule(ans: Array, a: Array, *args: Any, da: Tangent, **kwargs: Any) -> Tangent:
-        if not fills:
-            return da.move(lambda part: func(part, *args, **kwargs), ans.shape)
-        labels = np.asarray(func(np.arange(1, a.size + 1).reshape(a.shape), *args, **kwargs))
-        return da.reshape(-1)[labels - 1].keep(labels > 0) if a.size else tangents.zero(ans.shape)
-
-    return Formula(rule)
+def _rearranged(da: Tangent, ans: Array, func: Function, *args: Any) -> Tangent:
+    return da.move(lambda part: func(part, *args), ans.shape)
 
 
-for _func in named("roll tile repeat delete"):
-    register(_moving(_func), _func)
-for _func in named("diagflat resize"):
-    register(_moving(_func, fills=True), _func)
-register(Reused(), *named("append block column_stack dstack hstack vstack insert pad"))
+def _among_zeros(da: Tangent, ans: Array, func: Function, *args: Any) -> Tangent:
+    labels = func(np.arange(1, da.size + 1).reshape(da.shape), *args)
+    return da.reshape(-1)[labels - 1].keep(labels > 0) if da.size else tangents.zero(ans.shape)
+
+
+@formula(np.roll)
+def _roll(ans: Array, a: Array, shift: Any, axis: Any = None, *, da: Tangent) -> Tangent:
+    return _rearranged(da, ans, np.roll, shift, axis)
+
+
+@formula(np.tile)
+def _tile(ans: Array, A: Array, reps: Any, *, dA: Tangent) -> Tangent:
+    return _rearranged(dA, ans, np.tile, reps)
+
+
+@formula(np.repeat)
+def _repeat(ans: Array, a: Array, repeats: Any, axis: Any = None, *, da: Tangent) -> Tangent:
+    return _rearranged(da, ans, np.repeat, repeats, axis)
+
+
+@formula(np.delete)
+def _delete(ans: Array, arr: Array, obj: Any, axis: Any = None, *, darr: Tangent) -> Tangent:
+    return _rearranged(darr, ans, np.delete, obj, axis)
+
+
+@formula(np.diagflat)
+def _diagflat(ans: Array, v: Array, k: int = 0, *, dv: Tangent) -> Tangent:
+    return _among_zeros(dv, ans, np.diagflat, k)
+
+
+@formula(np.resize)
+def _resize(ans: Array, a: Array, new_shape: Any, *, da: Tangent) -> Tangent:
+    return _among_zeros(da, ans, np.resize, new_shape)
+
+
+register(Reused(), *named("append block column_stack dstack hstack vstack row_stack insert select"))
 
 
 @composite(np.diag, always=True)
@@ -65,6 +90,8 @@ def _concatenate(
     casting: Any = None,
 ) -> Tangent:
     pieces: Any = darrays
+    if casting == "unsafe":
+        pieces = [t and cast(t, a, ans) for t, a in zip(pieces, arrays, strict=True)]
     if axis is None:
         return tangents.concatenate([t and t.reshape(-1) for t in pieces], [(a.size,) for a in arrays], 0, ans.size)
     return tangents.concatenate(pieces, [a.shape for a in arrays], axis % ans.ndim, ans.size)
@@ -84,7 +111,16 @@ def _where(ans: Any, condition: Array, x: Operand = None, y: Operand = None, *, 
     return dx.keep(chosen) + dy.keep(~chosen)
 
 
-@composite(np.clip)
+@equivalent(np.choose)
+def _choose(ans: Array, a: Array, choices: Any, out: None = None, mode: str = "raise") -> Array:
+    index = np.choose(value_of(a), range(len(choices)), mode=mode)
+    result = np.zeros(ans.shape)
+    for i, choice in enumerate(choices):
+        result = np.where(index == i, as_operand(choice), result)
+    return result
+
+
+@composite(np.clip, np._core.umath.clip)  # type: ignore[attr-defined]  # the second is ndarray.clip's
 def _clip(
     a: Array,
     a_min: Operand = None,
@@ -136,10 +172,9 @@ def _extract(condition: Array, arr: Array) -> Array:
 
 
 @composite(np.sort)
-def _sort(
-    a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, **options: Any
-) -> Array:
-    return np.take_along_axis(a, np.argsort(value_of(a), axis, "stable", order, **options), axis)
+def _sort(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Array:
+    # Ties go in argsort's order, so that sort(x) stays paired with y[argsort(x)].
+    return np.take_along_axis(a, np.argsort(value_of(a), axis, kind, order, **options), axis)
 
 
 @composite(np.sort_complex)
@@ -154,14 +189,39 @@ def _partition(
     # argpartition may arrange the rest otherwise than partition did, so match them by rank.
     a, da, axis = (a.reshape(-1), da.reshape(-1), 0) if axis is None else (a, da, axis)
     ranks = np.argsort(np.argsort(value_of(ans), axis, kind="stable"), axis)
-    sources = np.take_along_axis(np.argsort(value_of(a), axis, kind="stable"), ranks, axis)
+    places = np.argpartition(value_of(a), kth, axis)
+    by_rank = np.argsort(np.take_along_axis(value_of(a), places, axis), axis, kind="stable")
+    sources = np.take_along_axis(places, np.take_along_axis(by_rank, ranks, axis), axis)
     return da[index_along(a.shape, sources, axis)]
 
 
 @formula(scatter)
 def _scatter(ans: Array, values: Array, index: Array, size: int, *, dvalues: Tangent) -> Tangent:
-    width = math.prod(values.shape[1:])
-    return dvalues.scatter(index[:, None] * width + np.arange(width), ans.size).reshape(ans.shape)
+    return scattered(dvalues, index, size)
+
+
+def require_still(zeros: Array, advice: str) -> None:
+    """Refuse to drop elements for being zero if they would not be zero nearby."""
+    try:
+        np.equal(zeros, 0)
+    except HiddenSlopeError:
+        raise HiddenSlopeError(
+            "A zero that carries a derivative would be trimmed. The result has this length at this "
+            f"one point only, so it hides the slope. {advice}"
+        ) from None
+
+
+@composite(np.trim_zeros, always=True)
+def _trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
+    array = as_array(filt)
+    nonzero = np.asarray(value_of(array) != 0)
+    lengths = np.trim_zeros(nonzero, trim, axis).shape
+    stops = np.trim_zeros(nonzero, "b", axis).shape if "b" in trim.lower() else array.shape
+    key = tuple(slice(stop - length, stop) for stop, length in zip(stops, lengths, strict=True))
+    kept = np.zeros(array.shape, bool)
+    kept[key] = True
+    require_still(array[~kept], "Slice the array instead.")
+    return filt[key[0] if len(key) == 1 else key] if key else filt
 
 
 register(Refused("A sparse Jacobian cannot be differentiated again: leave out sparse=True inside."), mended, csr_array)

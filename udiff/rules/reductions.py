@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from udiff import tangents
-from udiff.boxes import Array, as_array, is_complex, is_moving, possibly, value_of
-from udiff.rules.kinds import Operand, composite, formula
-from udiff.rules.kinks import kink, unit
+from udiff.boxes import Array, Function, Shape, as_array, is_complex, is_moving, possibly, value_of
+from udiff.rules.equivalents import cast
+from udiff.rules.kinds import Composite, Formula, Operand, Reused, composite, formula, register
+from udiff.rules.kinks import unit
+from udiff.rules.ties import votes
 from udiff.rules.ufuncs import attains
 from udiff.rules.views import along
 from udiff.tangents import Tangent
@@ -20,6 +23,20 @@ from udiff.tangents.parts import collapsed
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
+
+
+def lanes(a: Array, axes: tuple[int, ...]) -> Array:
+    """`a` with `axes` joined into one last axis."""
+    kept = [n for axis, n in enumerate(a.shape) if axis not in axes]
+    return np.moveaxis(a, axes, range(-len(axes), 0)).reshape((*kept, math.prod(a.shape[axis] for axis in axes)))
+
+
+def aligned(weights: Array, shape: Shape, axes: tuple[int, ...]) -> Array:
+    """Weights for an array of `shape`, which were given for all of it or only along `axes`."""
+    if weights.shape == shape:
+        return weights
+    along_axes = [n if axis in axes else 1 for axis, n in enumerate(shape)]
+    return np.broadcast_to(weights.transpose(tuple(np.argsort(axes))).reshape(along_axes), shape)
 
 
 def _masked(da: Tangent, where: Operand) -> Tangent:
@@ -39,7 +56,7 @@ def _sum(
     ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     initial: Operand = None, where: Operand = True, *, da: Tangent, dinitial: Tangent,
 ) -> Tangent:  # fmt: skip
-    total = _masked(da, where).sum(axis, keepdims)
+    total = _masked(cast(da, a, ans), where).sum(axis, keepdims)
     return total + dinitial if dinitial else total
 
 
@@ -48,7 +65,8 @@ def _mean(
     ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     *, where: Operand = True, da: Tangent,
 ) -> Tangent:  # fmt: skip
-    return (_masked(da, where).sum(axis, keepdims=True) / _count(a.shape, axis, where)).reshape(ans.shape)
+    total = _masked(cast(da, a, ans), where).sum(axis, keepdims=True)
+    return (total / _count(a.shape, axis, where)).reshape(ans.shape)
 
 
 @formula(np.prod)
@@ -56,10 +74,17 @@ def _prod(
     ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     initial: Operand = None, where: Operand = True, *, da: Tangent, dinitial: Tangent,
 ) -> Tangent:  # fmt: skip
-    axes = axes_of(axis, a.ndim)
+    axes, (a, da) = axes_of(axis, a.ndim), _factors(a, da, ans)
     a = a if where is True else np.where(where, a, 1)
     total = (_masked(da, where) * _product_of_others(a, axes)).sum(axes, keepdims)
     return total * initial + dinitial * np.prod(a, axes, keepdims=keepdims) if dinitial else total
+
+
+def _factors(a: Array, da: Tangent, ans: Array) -> tuple[Array, Tangent]:
+    """Factors in the type that they are multiplied in."""
+    if a.dtype == ans.dtype:
+        return a, da
+    return (a if is_complex(ans) else np.real(a)).astype(ans.dtype), cast(da, a, ans)
 
 
 def _can_divide(product: Array) -> bool:
@@ -72,17 +97,16 @@ def _product_of_others(a: Array, axes: tuple[int, ...]) -> Array:
     product = np.prod(a, axes, keepdims=True)
     if _can_divide(product) or not a.size:
         return product / a
-    last = range(-len(axes), 0)
-    moved = np.moveaxis(a, axes, last)
-    rows = moved.reshape((*moved.shape[: a.ndim - len(axes)], -1))
+    rows = lanes(a, axes)
     ones = np.ones((*rows.shape[:-1], 1), a.dtype)
     before = np.cumprod(np.concatenate([ones, rows[..., :-1]], axis=-1), axis=-1)
     after = np.cumprod(np.concatenate([ones, rows[..., :0:-1]], axis=-1), axis=-1)[..., ::-1]
-    return np.moveaxis((before * after).reshape(moved.shape), last, axes)
+    others = (before * after).reshape((*rows.shape[:-1], *(a.shape[axis] for axis in axes)))
+    return np.moveaxis(others, range(-len(axes), 0), axes)
 
 
 @formula(np.max, np.min, np.amax, np.amin, np.nanmax, np.nanmin)
-def _extreme(
+def extreme_tangent(
     ans: Array, a: Array, axis: Any = None, out: None = None, keepdims: bool = False,
     initial: Operand = None, where: Operand = True, *, da: Tangent, dinitial: Tangent,
 ) -> Tangent:  # fmt: skip
@@ -93,21 +117,36 @@ def _extreme(
     if dinitial:
         from_initial = attains(initial, extreme)
         sharers = sharers + from_initial
-    picked, tied = da.keep(hits), sharers > 1
-    if is_moving(ans) and possibly(tied):
-        picked = picked * kink(1.0, a - extreme, hits & tied)
-    total = picked.sum(axes, keepdims=True)
+    total = da.keep(hits).sum(axes, keepdims=True)
     if dinitial:
         total = total + dinitial.keep(from_initial)
-    return (total / np.maximum(sharers, 1) if possibly(tied) else total).reshape(ans.shape)
+    if not possibly(sharers > 1):
+        return total.reshape(ans.shape)
+    if is_moving(ans):
+        labels = np.arange(a.size).reshape(a.shape)
+        first = np.min(np.where(hits, labels, a.size), axis=axes, keepdims=True)
+        leader = np.sum(np.where(labels == first, a, 0), axis=axes, keepdims=True)
+        leader = np.where(from_initial, initial, leader) if dinitial else leader
+        sharers = np.sum(votes(hits, a, leader), axis=axes, keepdims=True) + (from_initial if dinitial else 0)
+    return (total / sharers).reshape(ans.shape)
+
+
+@composite(np.ptp)
+def _ptp(a: Array, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
 def _spread(a: Array, axis: Any, ddof: Any, where: Operand, mean: Operand, correction: Any) -> tuple[Array, Any]:
     """The deviations from the mean, and the degrees of freedom."""
     count = _count(a.shape, axis, where)
-    if mean is None:
-        mean = np.sum(a if where is True else np.where(where, a, 0), axis, keepdims=True) / count
-    return a - mean, np.maximum(count - (ddof if correction is None else correction), 0)
+
+    def centred(a: Array) -> Array:
+        return a - np.sum(a if where is True else np.where(where, a, 0), axis, keepdims=True) / count
+
+    # The second pass takes out the rounding of the mean, which is all there is between equal elements.
+    return centred(centred(a)) if mean is None else a - mean, np.maximum(
+        count - (ddof if correction is None else correction), 0
+    )
 
 
 def _along_deviations(slope: Array, da: Tangent, dmean: Tangent, axis: Any, where: Operand) -> Tangent:
@@ -135,24 +174,43 @@ def _std(
     return (_along_deviations(slope, da, dmean, axis, where) / freedom).reshape(ans.shape)
 
 
-@composite(np.nansum)
-def _nansum(a: Array, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kwargs: Any) -> Array:
-    return np.sum(np.where(np.isnan(a), 0, a), axis, dtype, None, *args, **kwargs)
+def _present(a: Array, where: Operand) -> Array:
+    present = ~np.isnan(value_of(a))
+    return present if where is True else present & as_array(where).astype(bool)
 
 
-@composite(np.nanprod)
-def _nanprod(a: Array, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kwargs: Any) -> Array:
-    return np.prod(np.where(np.isnan(a), 1, a), axis, dtype, None, *args, **kwargs)
+def _skipping_nan(moment: Function) -> Formula:
+    def rule(ans: Array, a: Array, *args: Any, where: Operand = True, **kwargs: Any) -> Tangent:
+        return moment(ans, a, *args, where=_present(a, where), **kwargs)
+
+    return Formula(functools.wraps(moment)(rule))
+
+
+def _filling_nan(func: Function, neutral: int) -> Composite:
+    def rule(a: Array, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kwargs: Any) -> Array:
+        return func(np.where(np.isnan(a), neutral, a), axis, dtype, None, *args, **kwargs)
+
+    return Composite(rule)
+
+
+register(_skipping_nan(_mean), np.nanmean)
+register(_skipping_nan(_var), np.nanvar)
+register(_skipping_nan(_std), np.nanstd)
+register(_filling_nan(np.sum, 0), np.nansum)
+register(_filling_nan(np.prod, 1), np.nanprod)
+register(_filling_nan(np.cumsum, 0), np.nancumsum)
+register(_filling_nan(np.cumprod, 1), np.nancumprod)
+register(Reused(), np.cumulative_sum, np.cumulative_prod)
 
 
 @formula(np.cumsum)
 def _cumsum(ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, *, da: Tangent) -> Tangent:
-    return da.reshape(ans.shape).along(np.cumsum, axis or 0)
+    return cast(da, a, ans).reshape(ans.shape).along(np.cumsum, axis or 0)
 
 
 @formula(np.cumprod)
 def _cumprod(ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, *, da: Tangent) -> Tangent:
-    a, da, axis = a.reshape(ans.shape), da.reshape(ans.shape), (axis or 0) % ans.ndim
+    (a, da), axis = _factors(a.reshape(ans.shape), da.reshape(ans.shape), ans), (axis or 0) % ans.ndim
     if _can_divide(ans) or not a.size:
         return (da / a).along(np.cumsum, axis) * ans
     # With a zero factor there is no dividing: double the length of the partial products instead.

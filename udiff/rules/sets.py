@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, value_of
-from udiff.rules.creation import with_value
-from udiff.rules.kinds import composite
-from udiff.tangents.kernels import scatter
+from udiff.rules.kinds import Reused, composite, register
+from udiff.rules.ties import shared
+
+register(Reused(), np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values)
 
 
 @composite(np.unique)
@@ -23,8 +24,7 @@ def _unique(
 ) -> Any:
     values, index, inverse, counts = np.unique(value_of(ar), True, True, True, axis, **options)
     items = ar.reshape(-1) if axis is None else np.moveaxis(ar, axis, 0)
-    means = scatter(items, inverse.reshape(-1), len(counts)) / counts.reshape(-1, *[1] * (items.ndim - 1))
-    values = with_value(np.moveaxis(means, 0, axis or 0), values)
+    values = np.moveaxis(shared(items, inverse.reshape(-1), np.moveaxis(values, axis or 0, 0)), 0, axis or 0)
     extras = [x for x, wanted in ((index, return_index), (inverse, return_inverse), (counts, return_counts)) if wanted]
     return (values, *extras) if extras else values
 

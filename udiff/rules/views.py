@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from udiff.boxes import Array, Function, Shape, hollow, innermost, is_complex
 from udiff.rules.kinds import Composite, Reused, Step, View, composite, named, register, view
+from udiff.tangents import Tangent
 
 
 def indexing(key: Any, shape: Shape) -> Step:
@@ -131,3 +132,8 @@ def _component(part: Function) -> Step:
 def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
     """The index that applies `key` to one axis."""
     return (*(slice(None),) * normalize_axis_index(axis, ndim), key)
+
+
+def moved(tangent: Tangent, source: Any, destination: Any) -> Tangent:
+    """`np.moveaxis` for a tangent."""
+    return tangent.transpose(np.moveaxis(hollow(tuple(range(tangent.ndim))), source, destination).shape)
