@@ -44,7 +44,7 @@ def test_sparse_output_and_one_direction(name):
     for kind in ("small", "terms"):
         with storage(kind):
             matrix = udiff.jacobian(f, sparse=True)(X)
-        assert matrix.has_canonical_format
+        assert all((numpy.diff(row) > 0).all() for row in numpy.split(matrix.indices, matrix.indptr))
         assert_close(matrix.toarray(), jacobian.reshape(-1, X.size), 1e-7)
     assert_close(udiff.jvp(f, (X,), (DIRECTION,))[1], numpy.tensordot(jacobian, DIRECTION), 1e-7)
 

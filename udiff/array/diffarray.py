@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from udiff import loops
 from udiff.array import building, indexing
 from udiff.array.dispatch import apply, watched, watchers
 from udiff.array.levels import clock
@@ -22,6 +23,7 @@ from udiff.rules.products import product_rule
 
 ndarray, float64 = np.ndarray, np.float64
 _NUMBERS = frozenset({float, int, float64})
+_PLAIN = _NUMBERS | {ndarray}
 
 
 def _made(value: Array, tangent: Any, level: int) -> Any:
@@ -40,13 +42,15 @@ def call_unary(ufunc: Any, array: Carrier) -> Any:
     rule = rules.get(ufunc)
     if type(rule) is not Elementwise or not level or watchers:
         return apply(ufunc, (array,), {})
-    ans = ufunc(x)
+    ans = (
+        loops.shared(ufunc, x) if type(x) is ndarray and loops.is_shareable(x) and type(ufunc) is np.ufunc else ufunc(x)
+    )
     return _made(ans, quiet().run(rule.push_one, ans, x, dx), level)
 
 
 def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
     """An operator. It does what `apply` would, more directly for the usual operands."""
-    builtin = rules[ufunc]
+    builtin, is_arithmetic = rules[ufunc], ufunc in (np.add, np.subtract, np.multiply, np.divide)
     push = builtin.push_two if isinstance(builtin, Elementwise) else _push_product if ufunc is np.matmul else None
 
     def method(self: Carrier, other: Any) -> Any:
@@ -68,7 +72,12 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
             return apply(ufunc, (other, self) if reflected else (self, other), {})
         if reflected:
             x, y, dx, dy = y, x, dy, dx
-        ans = compute(x, y)
+        is_large = (type(x) is ndarray and x.size > 64) or (type(y) is ndarray and y.size > 64)
+        ans = (
+            loops.binary(ufunc, x, y)
+            if is_large and is_arithmetic and type(x) in _PLAIN and type(y) in _PLAIN
+            else compute(x, y)
+        )
         return _made(ans, quiet().run(push, ans, x, y, dx, dy), level)
 
     return method

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from udiff import loops
 from udiff.array import indexing, levels
 from udiff.array.building import asarray, from_scalars, holds_numbers
 from udiff.array.state import Carrier, as_value, borrow, read_only, wrap
@@ -247,7 +248,7 @@ def _formula(rule: Formula, func: Function, args: Args, kwargs: Keywords) -> Any
     if rule.computes_value:
         ans, tangent = quiet().run(rule.body, *values, **options, **tangents)
         return attach(ans, tangent, level)
-    ans = func(*values, **options)
+    ans = (loops.sum if func is np.sum else func)(*values, **options)
     if not isinstance(ans, (tuple, list)) and getattr(ans, "dtype", np.dtype(object)).kind not in "fc":
         if func in (np.equal, np.not_equal) and level % levels.FRAME != levels.UNKNOWN and levels.is_open(level):
             rule.body(ans, *values, **options, **tangents)

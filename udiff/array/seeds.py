@@ -11,7 +11,7 @@ from udiff.array.state import Carrier, as_value
 from udiff.boxes import Array, as_array, frozen, is_complex, value_of
 from udiff.errors import NoRuleError
 from udiff.rules.creation import converted
-from udiff.tangents import Tangent, from_data, jacobians, policy
+from udiff.tangents import Tangent, compressed, from_data, jacobians, policy
 from udiff.tangents.basis import Basis, span
 from udiff.tangents.kernels import scatter
 
@@ -104,10 +104,10 @@ class Seed:
         width = math.prod(self.input_shape)
         if tangent is None:
             return csr_array((value.size, width), dtype=_inexact(value.dtype))
-        values, *pattern = jacobians.sparse_block(tangent, self.start, self.stop)
+        values, *pattern = compressed.sparse_block(tangent, self.start, self.stop)
         if values.dtype != _inexact(value.dtype):
             values = converted(values if is_complex(value) else np.real(values), _inexact(value.dtype))
-        matrix = jacobians.csr_array(values, *pattern)
+        matrix = compressed.csr_array(values, *pattern)
         if self.is_complex:
             matrix, along_imaginary = matrix[:, :width], matrix[:, width:]
             _require_holomorphic(matrix, along_imaginary)

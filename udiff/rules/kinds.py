@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from udiff import loops
 from udiff.boxes import Array, Function, as_array, as_operand, frozen
 from udiff.tangents import Slope, Tangent
 
@@ -77,7 +78,9 @@ class Elementwise(Rule):
         return sum(shares[1:], shares[0]) if shares else None
 
     def push_one(self, ans: Array, x: Array, dx: Tangent) -> Tangent:
-        tangent = dx.scale(self.partials[0](ans, x), dx.shape)  # type: ignore[misc]
+        partial: Any = self.partials[0]
+        is_shareable = type(x) is np.ndarray and loops.is_shareable(x) and loops.is_shareable(ans)
+        tangent = dx.scale(_shared_slope(partial, ans, x) if is_shareable else partial(ans, x), dx.shape)
         return self.finish(tangent, x) if self.finish else tangent
 
     def push_two(self, ans: Array, x: Array, y: Array, dx: Any, dy: Any) -> Tangent | None:
@@ -97,6 +100,25 @@ class Elementwise(Rule):
         if slope is constant and type(slope) not in _NUMBERS:
             slope = frozen(slope)
         return tangent.scale(slope, ans.shape)
+
+
+def _shared_slope(partial: Function, ans: Array, x: Array) -> Slope:
+    """`partial(ans, x)` by all threads, unless a trial on one element shows that it computes nothing."""
+
+    def parts(ans: Array, x: Array) -> Any:
+        slope = partial(ans, x)
+        return slope if type(slope) is tuple else (1.0, slope, False)
+
+    first = ans.reshape(-1)[:1], x.reshape(-1)[:1]
+    weight, factor, steep = parts(*first)
+    if (
+        type(factor) is not np.ndarray
+        or factor.dtype != float
+        or type(steep) is not bool
+        or any(factor is a for a in first)
+    ):
+        return partial(ans, x)
+    return weight, loops.shared_formula(lambda ans, x: parts(ans, x)[1], ans, x), steep
 
 
 def _widened(x: Array, ans: Array) -> Array:

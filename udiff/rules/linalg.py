@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, is_complex, possibly, value_of
+from udiff.boxes import Array, is_complex
+from udiff.rules.inverses import inverse_or_nan, solution
 from udiff.rules.kinds import formula
 from udiff.tangents import Tangent
 
@@ -22,27 +23,19 @@ def solved(solve: Any, rhs: Tangent) -> Tangent:
     return rhs.linear(all_directions)
 
 
-@formula(np.linalg.solve)
+@formula(np.linalg.solve, solution)
 def _solve(x: Array, a: Array, b: Array, *, da: Tangent, db: Tangent) -> Tangent:
     if b.ndim == 1:
-        return solved(lambda rhs: np.linalg.solve(a, rhs), db[:, None] - da @ x[..., None])[..., 0]
-    return solved(lambda rhs: np.linalg.solve(a, rhs), db - da @ x)
+        return solved(lambda rhs: solution(a, rhs), db[:, None] - da @ x[..., None])[..., 0]
+    return solved(lambda rhs: solution(a, rhs), db - da @ x)
 
 
-@formula(np.linalg.inv)
+@formula(np.linalg.inv, inverse_or_nan)
 def _inv(inverse: Array, a: Array, *, da: Tangent) -> Tangent:
     return -(inverse @ da @ inverse)
 
 
 @formula(np.linalg.slogdet)
 def _slogdet(ans: Any, a: Array, *, da: Tangent) -> tuple[Tangent | None, Tangent]:
-    trace = (da * _inverse_or_nan(a, ans.logabsdet).swapaxes(-1, -2)).sum((-2, -1))
+    trace = da.scale(inverse_or_nan(a).swapaxes(-1, -2), a.shape).sum((-2, -1))
     return (trace.imag * (1j * ans.sign), trace.real) if is_complex(a) else (None, trace)
-
-
-def _inverse_or_nan(a: Array, log_determinant: Array) -> Array:
-    """The inverse, or NaN for those matrices of a stack that are singular."""
-    singular = (value_of(log_determinant) == -np.inf)[..., None, None]
-    if not possibly(singular):
-        return np.linalg.inv(a)
-    return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(a.shape[-1]), a)))

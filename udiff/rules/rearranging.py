@@ -15,7 +15,7 @@ from udiff.rules.kinds import Arrays, Operand, Refused, Reused, composite, formu
 from udiff.rules.ties import scattered
 from udiff.rules.views import along
 from udiff.tangents import Tangent
-from udiff.tangents.jacobians import csr_array, mended
+from udiff.tangents.compressed import csr_array, mended
 from udiff.tangents.kernels import scatter
 
 

@@ -25,6 +25,10 @@ class Basis:
         starts, stops = np.array(self.runs, np.intp).reshape(-1, 2).T
         return np.arange(self.size) + np.repeat(stops - np.cumsum(stops - starts), stops - starts)
 
+    @functools.cached_property
+    def column_list(self) -> list[int]:
+        return self.columns.tolist()
+
     def positions(self, columns: Array) -> Array:
         """The direction of each column; negative for `ABSENT`."""
         if len(self.runs) == 1:

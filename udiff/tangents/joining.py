@@ -7,8 +7,9 @@ import numpy as np
 
 from udiff.boxes import Shape
 from udiff.tangents import merging, policy
-from udiff.tangents.basis import Basis
-from udiff.tangents.tangent import Small, Tangent, from_data, wrap
+from udiff.tangents.basis import Basis, union
+from udiff.tangents.entries import Entries
+from udiff.tangents.tangent import Few, Pieces, Small, Tangent, from_data, wrap, zero
 from udiff.tangents.terms import zeros
 
 
@@ -29,11 +30,17 @@ def concatenate(tangents: Sequence[Any], shapes: Sequence[Shape], axis: int, siz
     if basis := _shared_basis(tangents, size):
         blocks = [np.zeros((basis.size, *shape)) if t is None else t.data for t, shape in pieces]
         return from_data(np.concatenate(blocks, axis=axis + 1), basis)
+    if axis == 0 and size > policy.SMALL and sum(len(getattr(t, "pieces", [t])) for t in tangents) <= policy.WIDE:
+        rows = sum(shape[0] for shape in shapes)
+        return Pieces([t or zero(shape) for t, shape in pieces], (rows, *shapes[0][1:]))
     return wrap(merging.concatenate([zeros(shape) if t is None else t.stored() for t, shape in pieces], axis))
 
 
 def assemble(tangents: Sequence[Any], shape: Shape, size: int) -> Tangent:
     """The tangent of `shape` whose elements, in C order, are the scalar `tangents`."""
+    if (tangent := _from_entries(tangents, shape, size)) is not None:
+        return tangent
+    tangents = [t.general() if type(t) is Few else t for t in tangents]
     if basis := _shared_basis(tangents, size):
         nothing = np.zeros(basis.size)
         rows = [nothing if t is None else t.data for t in tangents]
@@ -44,3 +51,29 @@ def assemble(tangents: Sequence[Any], shape: Shape, size: int) -> Tangent:
         return from_data(data if len(shape) == 1 else data.reshape((basis.size, *shape)), basis)
     pieces = [zeros((1,)) if t is None else t.stored().reshape((1,)) for t in tangents]
     return wrap(merging.concatenate(pieces, 0).reshape(shape))
+
+
+def _from_entries(tangents: Sequence[Any], shape: Shape, size: int) -> Tangent | None:
+    """`assemble`, if every tangent is a `Few`."""
+    basis, row = None, 0
+    rows, columns, values = [], [], []
+    for tangent in tangents:
+        if type(tangent) is Few:
+            if tangent.basis is not basis:
+                basis = tangent.basis if basis is None else union((basis, tangent.basis))
+            entries = tangent.entries
+            rows += [row] * len(entries)
+            columns += entries
+            values += entries.values()
+        elif tangent is not None:
+            return None
+        row += 1
+    assert basis is not None
+    if basis.size * size > policy.SMALL or len(basis.runs) != 1:
+        triplets = np.array(rows, np.intp), np.array(columns, np.intp), np.array(values, float)
+        return wrap(merging.settled(Entries.gathered(*triplets, basis, shape)))
+    start, data = basis.runs[0][0], np.zeros(basis.size * size)
+    cells = data.data
+    for i, value in enumerate(values):
+        cells[(columns[i] - start) * size + rows[i]] = value
+    return Small(data.reshape((basis.size, *shape)), basis, shape)

@@ -2,19 +2,19 @@
 
 import cmath
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from udiff import loops
 from udiff.boxes import Array, Box, Shape, find_box, overridable
 from udiff.tangents import policy
 
 ndarray = np.ndarray
 Weighted = tuple[float, Array]
 """`(w, a)` stands for `w * a`, and `(w, None)` for `w`: constant scalings then cost nothing."""
-
-_MANY_ROWS = 512
 
 
 def all_finite(x: Array) -> bool:
@@ -34,7 +34,7 @@ def times(values: Array, factor: Array) -> Array:
     if values is None or factor is None:
         return factor if values is None else values
     if type(values) is ndarray and type(factor) is ndarray:
-        return np.multiply(values, factor, order=_order(values, factor))
+        return loops.binary(np.multiply, values, factor, True)
     return finite_product(values, factor)
 
 
@@ -50,19 +50,16 @@ def guarded_product(values: Array, factor: Array) -> Array:
     return np.where(values == 0, 0.0, values * factor)
 
 
-def _order(a: Array, b: Array) -> Any:
-    """Put a short last axis outermost in memory, so that NumPy's inner loop is long."""
-    if a.shape[-1:] == b.shape[-1:] == (1,) or not (a.ndim > 1 and b.ndim > 1):
-        return "K"
-    short = max(a.shape[-1], b.shape[-1]) <= policy.SHORT_AXIS
-    is_table = short and max(a.size, b.size) <= policy.SHORT_AXIS * max(a.shape[-2], b.shape[-2])
-    return "F" if is_table and max(a.shape[-2], b.shape[-2]) > _MANY_ROWS else "K"
-
-
 def weigh(weight: float, values: Array) -> Array:
     if values is None:
         return np.float64(weight)
-    return values if weight == 1 else values * np.float64(weight)
+    if weight == 1:
+        return values
+    return (
+        loops.binary(np.multiply, values, np.float64(weight))
+        if type(values) is ndarray
+        else values * np.float64(weight)
+    )
 
 
 def add_weighted(items: Sequence[Weighted]) -> Weighted:
@@ -82,10 +79,11 @@ def add_weighted(items: Sequence[Weighted]) -> Weighted:
             common, total = 1.0, weigh(common, total)
         ratio = weight / common
         combine, values = (np.subtract, weigh(-ratio, values)) if ratio < 0 else (np.add, weigh(ratio, values))
-        if type(total) is ndarray and type(values) is ndarray:
-            total = combine(total, values, order=_order(total, values))
-        else:
-            total = combine(total, values)
+        total = (
+            loops.binary(combine, total, values, True)
+            if type(total) is ndarray is type(values)
+            else combine(total, values)
+        )
     return common, total
 
 
@@ -93,14 +91,8 @@ def total(values: Array, axes: tuple[int, ...]) -> Array:
     """The sum over `axes`, which are kept."""
     if not axes:
         return values
-    if type(values) is ndarray and len(axes) == 1 and 1 < values.shape[axes[0]] <= policy.SHORT_AXIS:
-        if values.size > _MANY_ROWS * policy.SHORT_AXIS:
-            before = (slice(None),) * axes[0]
-            first, second, *rest = (values[(*before, slice(i, i + 1))] for i in range(values.shape[axes[0]]))
-            result = first + second
-            for layer in rest:
-                result += layer
-            return result
+    if len(axes) == 1 and loops.has_short_axis(values, axes[0]):
+        return loops.short_sum(values, axes[0])
     return values.sum(axis=axes, keepdims=True)
 
 
@@ -117,11 +109,26 @@ def getitem(values: Array, key: tuple[Any, ...]) -> Array:
     return values[key]
 
 
+_counting_arrays: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+def counting(start: int, stop: int) -> Array:
+    """`np.arange`, remembered so that the contents of its views follow from their strides."""
+    columns = np.arange(start, stop)
+    columns.flags.writeable = False
+    _counting_arrays[id(columns)] = columns
+    return columns
+
+
+def is_counting(index: Array) -> bool:
+    return id(index.base) in _counting_arrays
+
+
 def as_run(index: Array) -> slice | None:
     """The slice that equals a 1-d index, if its entries count up by one."""
-    if index.size and index[0] >= 0 and index[-1] - index[0] == index.size - 1:
-        if (index[1:] > index[:-1]).all():
-            return slice(int(index[0]), int(index[-1]) + 1)
+    if index.size and (start := index.item(0)) >= 0 and index.item(-1) - start == index.size - 1:
+        if is_counting(index) or (index[1:] > index[:-1]).all():
+            return slice(start, start + index.size)
     return None
 
 
@@ -131,10 +138,16 @@ def accumulate(pieces: Sequence[tuple[float, Array, Array]], size: int) -> Array
     owned = False  # whether result may be added to in place
     for weight, values, index in pieces:
         run = as_run(index)
+        if run is not None and type(values) is ndarray and values.dtype == float and (weight != 1 or index.size < size):
+            if result is None:
+                result, owned = np.empty((size, *values.shape[1:])), True
+                result[: run.start] = result[run.stop :] = 0
+                np.multiply(values, weight, out=result[run])
+                continue
+            if owned:
+                result[run] += weigh(weight, values)
+                continue
         values = weigh(weight, values)
-        if run is not None and owned and type(values) is ndarray and values.dtype == result.dtype:
-            result[run] += values
-            continue
         if run is None:
             placed = scatter(values, index, size)
         elif index.size == size:

@@ -11,6 +11,7 @@ import numpy as np
 
 from udiff.boxes import Array, Function, Shape
 from udiff.tangents.kernels import expand, getitem, total
+from udiff.tangents.policy import WIDE
 
 ALL = slice(None)
 _BASIC = {slice, int, type(None), type(...), np.intp}
@@ -50,11 +51,18 @@ def index(part: Array, key: tuple[Any, ...], shape: Shape, new_shape: Shape) -> 
         return part[(ALL, *(key if part.shape[1:] == shape else _unexpanded(key, part.shape[1:], shape)))]
     part = full(part, shape)
     if part.shape[0] == 1 and shape:
+        if len(key) == 1 and len(shape) == 2 and _picks_rows_of_table(part, key[0]):
+            return part[0].T.take(key[0], axis=1).T[None]  # each column stays in one piece
         return getitem(part[0], key).reshape((1, *new_shape))
     # With the slots last, NumPy cannot put the axes of separated index arrays before them.
     key = (*key, ALL) if any(k is ... for k in key) else (*key, ..., ALL)
     picked = getitem(part.transpose((*range(1, part.ndim), 0)), key)
     return picked.transpose((len(new_shape), *range(len(new_shape))))
+
+
+def _picks_rows_of_table(part: Array, rows: Any) -> bool:
+    is_list = type(rows) is np.ndarray and rows.ndim == 1 and rows.dtype.kind == "i"
+    return is_list and type(part) is np.ndarray and part.shape[2] <= WIDE < part.shape[1] <= 4 * rows.size
 
 
 def _unexpanded(key: tuple[Any, ...], stored: Shape, shape: Shape) -> list[Any]:

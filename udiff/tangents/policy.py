@@ -12,8 +12,8 @@ DENSE_FILL = 0.5
 """A sparse tangent turns dense when it fills this share of its directions."""
 BLAS_ADVANTAGE = 16
 """A dense matrix product may do this many times the work of a sparse one and still win."""
-SHORT_AXIS = 4
-"""NumPy loops slowly along an axis this short, so it is unrolled."""
+FEW_ENTRIES = 12
+"""A scalar's tangent with up to this many entries is kept in plain Python numbers."""
 WIDE = 16
 """A broadcast tangent with more slots than this stays a factor instead of being multiplied out."""
 LARGE = 1 << 20

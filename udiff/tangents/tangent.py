@@ -11,11 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow
 from udiff.tangents import kernels, merging, parts, policy
-from udiff.tangents.basis import Basis
+from udiff.tangents.basis import Basis, union
 from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large
 from udiff.tangents.dense import Dense, left_product, right_product
 from udiff.tangents.storage import Storage
-from udiff.tangents.terms import zeros
+from udiff.tangents.terms import Terms, zeros
 
 Slope = Any
 """A factor, or `(weight, factor, steep)` for `weight * factor` with a real number as weight.
@@ -152,7 +152,10 @@ class Tangent:
 
     def reshape(self, shape: Any) -> Tangent:
         shape = hollow(self.shape).reshape(shape).shape
-        return self if shape == self.shape else self._rearranged(lambda storage: storage.reshape(shape), shape)
+        return self if shape == self.shape else self._reshaped(shape)
+
+    def _reshaped(self, shape: Shape) -> Tangent:
+        return self._rearranged(lambda storage: storage.reshape(shape), shape)
 
     def transpose(self, axes: Sequence[int]) -> Tangent:
         axes = normalize_axis_tuple(axes, self.ndim)
@@ -282,6 +285,8 @@ class Small(Tangent):
         return Small(data if shape == self.shape else parts.full(data, shape), self.basis, shape)
 
     def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
+        if type(other) is Few:
+            other = other.general()
         if type(other) is Small and other.basis is self.basis:
             if type(slope) in REALS and type(other_slope) in REALS and self.shape == other.shape == shape:
                 if type(slope) is int is type(other_slope) and slope == 1 == abs(other_slope):
@@ -299,12 +304,17 @@ class Small(Tangent):
         if type(key) is int:
             known = self.known = self.known or {}
             if key not in known:
-                known[key] = Small(self.data[:, key], self.basis, shape)
+                data = self.data[:, key]
+                known[key] = Small(data, self.basis, shape) if shape else scalar(data, self.basis)
             return known[key]
         if type(key) is slice:
             return Small(self.data[:, key], self.basis, shape)
         key = key if type(key) is tuple else (key,)
-        return from_data(parts.index(self.data, key, self.shape, shape), self.basis)
+        data = parts.index(self.data, key, self.shape, shape)
+        return from_data(data, self.basis) if shape else scalar(data, self.basis)
+
+    def _reshaped(self, shape: Shape) -> Tangent:
+        return Small(self.data.reshape((self.basis.size, *shape)), self.basis, shape)
 
     def _summed(self, axes: tuple[int, ...], shape: Shape) -> Tangent:
         data = self.data.sum(axis=tuple([axis + 1 for axis in axes]), keepdims=len(shape) == len(self.shape))
@@ -314,6 +324,77 @@ class Small(Tangent):
         if kernels.all_finite(other):
             return from_data(left_product(other, self.data) if on_left else right_product(self.data, other), self.basis)
         return super()._product(other, on_left)
+
+
+class Few(Tangent):
+    """A scalar's tangent with few entries. Python's floats are faster here than NumPy's smallest call."""
+
+    __slots__ = ("basis", "entries", "known")
+    shape = ()
+
+    def __init__(self, entries: dict[int, float], basis: Basis) -> None:
+        self.entries = entries  # by column
+        self.basis = basis
+        self.known: Tangent | None = None
+
+    def general(self) -> Tangent:
+        """The same in a storage that can do everything."""
+        if self.known is None:
+            basis, entries = self.basis, self.entries
+            if basis.size**2 <= policy.SMALL:
+                self.known = Small(np.array([entries.get(c, 0.0) for c in basis.column_list]), basis, ())
+            else:
+                terms = [(1.0, np.array([*entries.values()]), np.array([*entries]))] if entries else []
+                self.known = _leaf(Terms(terms, basis, ()))
+        return self.known
+
+    def stored(self) -> Storage:
+        return self.general().stored()
+
+    def chain(self) -> Deferred:
+        return self.general().chain()
+
+    def all_finite(self) -> bool:
+        return isfinite(sum(self.entries.values()))
+
+    def scale(self, slope: Slope, shape: Shape) -> Tangent:
+        factor = slope if type(slope) is not tuple else _multiplied(slope)
+        if shape or type(factor) not in REALS or not isfinite(factor):
+            return self.general().scale(slope, shape)
+        factor, entries = float(factor), self.entries.copy()
+        for column in entries:
+            entries[column] *= factor
+        return Few(entries, self.basis)
+
+    def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
+        f = slope if type(slope) is not tuple else _multiplied(slope)
+        g = other_slope if type(other_slope) is not tuple else _multiplied(other_slope)
+        if type(other) is Few and type(f) in REALS and type(g) in REALS and not shape:
+            f, g, entries = float(f), float(g), self.entries.copy()
+            if isfinite(f + g) and len(entries) <= policy.FEW_ENTRIES >= len(other.entries):
+                if f != 1.0:
+                    for column in entries:
+                        entries[column] *= f
+                for column, entry in other.entries.items():
+                    entries[column] = entries[column] + entry * g if column in entries else entry * g
+                return Few(entries, self.basis if other.basis is self.basis else union((self.basis, other.basis)))
+        return self.general().combine(slope, other, other_slope, shape)
+
+    def _rearranged(self, move: Function, shape: Shape) -> Tangent:
+        return self.general()._rearranged(move, shape)
+
+
+def _multiplied(slope: tuple[float, Any, Any]) -> Any:
+    return slope[0] * slope[1] if type(slope[1]) in REALS else None
+
+
+def scalar(data: Array, basis: Basis) -> Tangent:
+    """The tangent of a scalar from its derivative along each column of `basis`."""
+    if type(data) is ndarray and data.dtype == float and basis.size <= 128:
+        entries = {column: entry for column, entry in zip(basis.column_list, data.tolist()) if entry}  # noqa: B905
+        if len(entries) <= policy.FEW_ENTRIES:
+            return Few(entries, basis)
+    return from_data(data, basis)
 
 
 class Deferred(Chain, Tangent):
@@ -333,6 +414,18 @@ class Deferred(Chain, Tangent):
 
     def keep(self, mask: Array) -> Tangent:
         return zero(_broadcast(self.shape, mask.shape)) if self.is_zero else super().keep(mask)
+
+    def index(self, key: Any, shape: Shape) -> Tangent:
+        if not shape and policy.SMALL and not is_large(self.resolved(), self.shape):
+            storage = self.stored()
+            if type(storage) is Terms and (entries := storage.entries_at(key)) is not None:
+                return Few(entries, storage.basis)
+        return super().index(key, shape)
+
+    def _reshaped(self, shape: Shape) -> Tangent:
+        if len(shape) < len(self.shape) and len(shape) == 1 and shape[0] > policy.SMALL:
+            return Pieces([self], shape)
+        return super()._reshaped(shape)
 
     def _rearranged(self, move: Function, shape: Shape) -> Tangent:
         summands = self.resolved()
@@ -377,6 +470,43 @@ class Deferred(Chain, Tangent):
                 factor = other @ factor if on_left else factor @ other
                 products.append(wrap(storage.reshape(())).scale((weight, factor, False), factor.shape))
         return total(products)
+
+
+class Pieces(Tangent):
+    """Tangents laid end to end in C order. A function's result often ends so, and is then read as it is."""
+
+    __slots__ = ("joined", "pieces", "shape")
+
+    def __init__(self, pieces: list[Tangent], shape: Shape) -> None:
+        self.pieces = [inner for piece in pieces for inner in (piece.pieces if type(piece) is Pieces else [piece])]
+        self.shape = shape
+        self.joined: Tangent | None = None
+
+    def chain(self) -> Deferred:
+        if self.joined is None:
+            if len(self.pieces) == 1:
+                self.joined = Tangent._reshaped(self.pieces[0], self.shape)
+            else:
+                rows = [piece.stored().reshape((piece.size,)) for piece in self.pieces]
+                self.joined = wrap(merging.concatenate(rows, 0).reshape(self.shape))
+        return self.joined.chain()
+
+    def stored(self) -> Storage:
+        return self.chain().stored()
+
+    def _reshaped(self, shape: Shape) -> Tangent:
+        return self.pieces[0] if shape == self.pieces[0].shape else Pieces(self.pieces, shape)
+
+    def _rearranged(self, move: Function, shape: Shape) -> Tangent:
+        return self.chain()._rearranged(move, shape)
+
+    def index(self, key: Any, shape: Shape) -> Tangent:
+        return self.chain().index(key, shape)
+
+    def _summed(self, axes: tuple[int, ...], shape: Shape) -> Tangent:
+        if len(axes) < self.ndim:
+            return self.chain()._summed(axes, shape)
+        return total([piece.sum() for piece in self.pieces]).reshape(shape)
 
 
 def _broadcast(a: Shape, b: Shape) -> Shape:

@@ -77,6 +77,21 @@ class Terms(Storage):
             return Dense(self.data(self.basis), self.basis, self.shape).index(key, shape)
         return super().index(tuple(np.asarray(k) if find_box((k,)) is not None else k for k in key), shape)
 
+    def entries_at(self, key: Any) -> dict[int, float] | None:
+        """One element's derivatives by column, if they are few plain floats and `key` is all integers."""
+        key = key if type(key) is tuple else (key,)
+        if len(key) != len(self.shape) or self.slots > policy.FEW_ENTRIES or any(type(k) is not int for k in key):
+            return None
+        entries: dict[int, float] = {}
+        for weight, values, columns in single_slots(self.terms):
+            if values is not None:
+                if type(values) is not np.ndarray or values.dtype != float:
+                    return None
+                weight *= _element(values, key)
+            if (column := _element(columns, key)) != ABSENT:
+                entries[column] = entries.get(column, 0.0) + weight
+        return entries
+
     def _rearranged(self, move_part: Function, shape: Shape) -> Terms:
         once = _once(move_part)
         terms = [(w, None if v is None else once(v), once(c)) for w, v, c in self.terms]
@@ -126,21 +141,18 @@ class Terms(Storage):
         ]
         return kernels.accumulate(pieces, basis.size)
 
-    def table(self) -> tuple[Array, Array]:
-        """`(values, columns)`, each with a row for every element and a column for every slot."""
-        policy.require_memory(self.size, self.slots)
-        values, columns = [], []
-        for w, v, c in self.terms:
-            shape, slots_last = (len(c), *self.shape), (*range(1, c.ndim), 0)
-            values.append(kernels.expand(kernels.weigh(w, v), shape).transpose(slots_last))
-            columns.append(kernels.expand(c, shape).transpose(slots_last))
-        shape = (self.size, self.slots)
-        return np.concatenate(values, axis=-1).reshape(shape), np.concatenate(columns, axis=-1).reshape(shape)
-
     def triplets(self) -> tuple[Array, Array, Array]:
         if not self.terms:
             return np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
-        values, columns = (table.reshape(-1) for table in self.table())
+        policy.require_memory(self.size, self.slots)
+        blocks = [(kernels.weigh(w, v), c, (len(c), *self.shape)) for w, v, c in self.terms]
+        slots_last = (*range(1, len(self.shape) + 1), 0)
+        values, columns = (
+            np.concatenate([kernels.expand(block[i], block[2]).transpose(slots_last) for block in blocks], -1).reshape(
+                -1
+            )
+            for i in (0, 1)
+        )
         rows = np.repeat(np.arange(self.size), self.slots)
         if columns.size and columns.min() == ABSENT:
             present = np.flatnonzero(columns != ABSENT)
@@ -182,6 +194,10 @@ def _once(func: Function) -> Function:
     return remembered
 
 
+def _element(part: Array, key: tuple[int, ...]) -> Any:
+    return part.item(0, *[k if n > 1 else 0 for k, n in zip(key, part.shape[1:], strict=True)])
+
+
 def _layer(part: Array, where: tuple[tuple[int, int], ...]) -> Array:
     if part is None:
         return None
@@ -203,8 +219,8 @@ def _into_slots(part: Array, axes: tuple[int, ...], slots: Shape) -> Array:
 
 
 def sample(columns: Array) -> int:
-    """A column from the middle, away from the edges where stencils wrap and pads sit."""
-    return int(columns.item(tuple([n // 2 for n in columns.shape]))) if columns.size else ABSENT
+    """A column from near the middle, off the edges of a flattened grid, where stencils wrap and pads sit."""
+    return columns.item(tuple([int(0.5311 * n) for n in columns.shape])) if columns.size else ABSENT
 
 
 def merged(terms: Iterable[Term]) -> list[Term]:
@@ -213,7 +229,7 @@ def merged(terms: Iterable[Term]) -> list[Term]:
     for weight, values, columns in terms:
         candidates = groups.setdefault((columns.shape, sample(columns)), [])
         for group in candidates:
-            common = columns if columns is group[0] or columns.size == 1 else _common(columns, group[0])
+            common = columns if columns is group[0] or columns.size <= 1 else _common(columns, group[0])
             if common is not None:
                 group[0] = common
                 group[1].append((weight, values))
@@ -224,6 +240,11 @@ def merged(terms: Iterable[Term]) -> list[Term]:
 
 
 def _common(a: Array, b: Array) -> Array:
+    """The columns that serve two terms whose samples agree, if there are any."""
+    if a.base is b.base and a.strides == b.strides and kernels.is_counting(a):
+        return a
+    if a.item(-1) != b.item(-1) and min(a.item(-1), b.item(-1)) != ABSENT:
+        return None
     same = a == b
     if same.all():
         return a
@@ -234,7 +255,7 @@ def joined(pieces: Sequence[Terms], axis: int, basis: Basis) -> Terms:
     """Concatenate slot by slot, padding the pieces that have fewer."""
     first = pieces[0].shape
     shape = (*first[:axis], sum(piece.shape[axis] for piece in pieces), *first[axis + 1 :])
-    ordered = [sorted(_single_slots(piece.terms), key=lambda term: sample(term[2])) for piece in pieces]
+    ordered = [sorted(single_slots(piece.terms), key=lambda term: sample(term[2])) for piece in pieces]
     ones = (1,) * (len(shape) + 1)
     padding = (0.0, None, np.full(ones, ABSENT))
 
@@ -257,7 +278,7 @@ def joined(pieces: Sequence[Terms], axis: int, basis: Basis) -> Terms:
     return Terms(terms, basis, shape)
 
 
-def _single_slots(terms: Iterable[Term]) -> Iterable[Term]:
+def single_slots(terms: Iterable[Term]) -> Iterable[Term]:
     for weight, values, columns in terms:
         if len(columns) == 1:
             yield weight, values, columns

@@ -1,0 +1,134 @@
+"""NumPy's own loops on large ndarrays, arranged to run faster. The results are the same."""
+
+import contextvars
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from udiff.boxes import Array, Function
+
+LARGE = 2048
+"""Below this many elements, arranging costs more than it saves."""
+SHORT_AXIS = 4
+"""NumPy spends more time starting a loop this short than running it."""
+SHARED = 1 << 19
+"""From this many elements on, even a sum is worth sharing among threads."""
+_CHUNK = 1 << 16
+
+ndarray, FLOAT = np.ndarray, np.dtype(float)
+
+
+@functools.cache
+def thread_count() -> int:
+    import psutil
+
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    return max(1, int(os.environ.get("UDIFF_THREADS", min(cores, 8))))
+
+
+@functools.cache
+def _pool() -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_count(), "udiff")
+
+
+def in_parallel(work: Function, jobs: Sequence[Any]) -> None:
+    """Run `work(job)` for each job. The caller takes jobs too, so it never waits for a busy pool."""
+    remaining = iter(jobs)
+
+    def drain() -> None:
+        for job in remaining:
+            work(job)
+
+    helpers = [_pool().submit(contextvars.copy_context().run, drain) for _ in range(min(thread_count(), len(jobs)) - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def _chunks(size: int) -> list[slice]:
+    return [slice(start, start + _CHUNK) for start in range(0, size, _CHUNK)]
+
+
+def is_shareable(x: Array) -> bool:
+    return type(x) is ndarray and x.size >= SHARED and x.dtype is FLOAT and x.flags.c_contiguous
+
+
+def shared(ufunc: Any, *operands: Array) -> Array:
+    """`ufunc` on numbers and shareable arrays of one size, by all threads."""
+    arrays = [x for x in operands if type(x) is ndarray]
+    result = np.empty(max((x.shape for x in arrays), key=len))
+    out, flat = result.reshape(-1), [x.reshape(-1) if type(x) is ndarray else x for x in operands]
+    try:
+        with np.errstate(all="raise", under="ignore" if np.geterr()["under"] == "ignore" else "raise"):
+            in_parallel(lambda c: ufunc(*[x[c] if type(x) is ndarray else x for x in flat], out[c]), _chunks(out.size))
+    except FloatingPointError:  # the warning is to come once, and from the caller's thread
+        return ufunc(*operands, result)
+    return result
+
+
+def shared_formula(formula: Function, *arrays: Array) -> Array:
+    """An elementwise formula with a float result on shareable arrays, by all threads and in cache."""
+    result = np.empty(arrays[0].shape)
+    out, flat = result.reshape(-1), [x.reshape(-1) for x in arrays]
+    in_parallel(lambda c: np.copyto(out[c], formula(*[x[c] for x in flat])), _chunks(out.size))
+    return result
+
+
+def binary(ufunc: Any, x: Array, y: Array, any_layout: bool = False) -> Array:
+    """`ufunc(x, y)` for ndarrays or numbers. With `any_layout`, a short last axis goes outermost."""
+    if type(x) is not ndarray or type(y) is not ndarray:
+        array, number = (x, y) if type(x) is ndarray else (y, x)
+        return shared(ufunc, x, y) if isinstance(number, (int, float)) and is_shareable(array) else ufunc(x, y)
+    if x.size * y.size < LARGE or x.dtype is not FLOAT or y.dtype is not FLOAT or not (x.ndim and y.ndim):
+        return ufunc(x, y)
+    is_alike = x.shape == y.shape
+    if is_alike and is_shareable(x) and is_shareable(y):
+        return shared(ufunc, x, y)
+    if not 1 < max(x.shape[-1], y.shape[-1]) <= SHORT_AXIS or (is_alike and x.strides == y.strides and x.flags.forc):
+        return ufunc(x, y)
+    both = np.broadcast(x, y)
+    if both.size < LARGE or not (any_layout or (_is_row_major(x) and _is_row_major(y))):
+        return ufunc(x, y)
+    shape, ndim = both.shape, both.ndim
+    last_first, first_last = (ndim - 1, *range(ndim - 1)), (*range(1, ndim), 0)
+    result = np.empty((shape[-1], *shape[:-1])).transpose(first_last) if any_layout else np.empty(shape)
+    x, y, out = (a[(None,) * (ndim - a.ndim)].transpose(last_first) for a in (x, y, result))
+    ufunc(x, y, out, order="C")
+    return result
+
+
+def _is_row_major(x: Array) -> bool:
+    strides = [abs(stride) for stride, n in zip(x.strides, x.shape, strict=True) if n > 1]
+    return strides == sorted(strides, reverse=True)
+
+
+def has_short_axis(a: Array, axis: int) -> bool:
+    return type(a) is ndarray and a.size > LARGE and a.dtype.kind == "f" and 1 < a.shape[axis] <= SHORT_AXIS
+
+
+def short_sum(a: Array, axis: int) -> Array:
+    """The sum along a short axis, which is kept; in NumPy's order, so with its rounding."""
+    before = (slice(None),) * (axis % a.ndim)
+    first, second, *rest = (a[(*before, slice(i, i + 1))] for i in range(a.shape[axis]))
+    result = first + second
+    for layer in rest:
+        result += layer
+    return result
+
+
+def sum(*args: Any, **kwargs: Any) -> Array:
+    """`np.sum`."""
+    if args and len(args) <= 2 and kwargs.keys() <= {"axis", "keepdims"}:
+        a, axis = args[0], args[1] if len(args) == 2 else kwargs.get("axis")
+        if type(axis) is int and -a.ndim <= axis < a.ndim and has_short_axis(a, axis) and a.itemsize > 2:
+            return short_sum(a, axis) if kwargs.get("keepdims") else short_sum(a, axis).squeeze(axis)
+    return np.sum(*args, **kwargs)
