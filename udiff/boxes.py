@@ -112,7 +112,7 @@ def frozen(x: Array) -> Array:
 
 def as_array(x: Any) -> Array:
     """`np.asarray` that keeps boxes and duck arrays, and gathers lists of them."""
-    if isinstance(x, (Box, np.generic)):
+    if isinstance(x, (Box, np.generic)) or (type(x) is np.ndarray and x.dtype.kind != "O"):
         return x
     box = find_box((x,))
     if box is not None:

@@ -13,19 +13,14 @@ from udiff.rules.creation import converted
 from udiff.rules.kinds import composite
 
 _NUMBERS = frozenset({float, int, np.float64})
+_SEQUENCES = frozenset({list, tuple})
 
 
 def gathered(items: Any) -> Any:
     """The DiffArray for a nested list of arrays and numbers."""
     if type(items) is np.ndarray:  # of objects
         return gathered(items.tolist()) if items.ndim else wrap(as_array(items.item()))
-    shape, flat = [len(items)], items
-    while flat and type(flat[0]) in (list, tuple):
-        if any(type(row) not in (list, tuple) or len(row) != len(flat[0]) for row in flat):
-            break
-        shape.append(len(flat[0]))
-        flat = [item for row in flat for item in row]
-    scalars = from_scalars(flat, tuple(shape))
+    scalars = _from_table(items)
     if scalars is not None:
         return scalars
     rows = [as_array(item) for item in items]
@@ -34,25 +29,42 @@ def gathered(items: Any) -> Any:
     return wrap(np.stack(rows))
 
 
+def _from_table(items: Any) -> Any:
+    """`from_scalars` for lists nested to one depth."""
+    shape: tuple[int, ...] = (len(items),)
+    while items and type(items[0]) in _SEQUENCES:
+        rows, width, items = items, len(items[0]), []
+        for row in rows:
+            if type(row) not in _SEQUENCES or len(row) != width:
+                return None
+            items += row
+        shape += (width,)
+    return from_scalars(items, shape)
+
+
+def quickly(func: Any, items: Any) -> Any:
+    """`func(items)` for the usual way to make an array from scalars, or else None."""
+    if type(items) not in _SEQUENCES or not items:
+        return None
+    return _from_table(items) if func is not np.stack else from_scalars(items, (len(items),))
+
+
 def from_scalars(items: Any, shape: tuple[int, ...]) -> Any:
     """The DiffArray of `shape` with these elements, or None unless all are scalars."""
     scalar_type, top = Carrier.scalar_type, 0
     values, parts, is_plain = [], [], True
-    for item in items:
-        if type(item) is scalar_type:
-            value, tangent, level = item._state  # type: ignore[misc]
+    for value in items:
+        tangent = None
+        if type(value) is scalar_type:
+            value, tangent, level = value._state  # type: ignore[misc]
             if level != top and level:
                 if top:
                     return _from_mixed_levels(items, shape)
                 top = level
-        else:
-            value, tangent = item, None
-        if type(value) not in _NUMBERS:
-            if not (isinstance(value, (np.number, complex)) or (isinstance(value, Box) and not value.shape)):  # type: ignore[attr-defined]
+        if type(value) not in _NUMBERS and not isinstance(value, (np.number, complex)):
+            if not isinstance(value, Box) or value.shape or type(value) is Carrier.array_type:  # type: ignore[attr-defined]
                 return None
-            if isinstance(item, Carrier) and value is item:
-                return None
-            is_plain = is_plain and not isinstance(value, Box)
+            is_plain = False
         values.append(value)
         parts.append(tangent)
     joined = np.array(values) if is_plain else as_array(values)

@@ -20,6 +20,7 @@ from udiff.boxes import Array, Box, Function, as_array, innermost, quiet
 from udiff.errors import DroppedDerivativeError
 from udiff.rules.kinds import Elementwise, rules
 from udiff.rules.products import product_rule
+from udiff.tangents.tangent import Few
 
 ndarray, float64 = np.ndarray, np.float64
 _NUMBERS = frozenset({float, int, float64})
@@ -40,7 +41,7 @@ def call_unary(ufunc: Any, array: Carrier) -> Any:
     """`apply` for the commonest call of all, with nothing to convert or check."""
     x, dx, level = array._state or array._read()
     rule = rules.get(ufunc)
-    if type(rule) is not Elementwise or not level or watchers:
+    if type(rule) is not Elementwise or not level or watchers or len(rule.partials) != 1:
         return apply(ufunc, (array,), {})
     ans = (
         loops.shared(ufunc, x) if type(x) is ndarray and loops.is_shareable(x) and type(ufunc) is np.ufunc else ufunc(x)
@@ -51,7 +52,7 @@ def call_unary(ufunc: Any, array: Carrier) -> Any:
 def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
     """An operator. It does what `apply` would, more directly for the usual operands."""
     builtin, is_arithmetic = rules[ufunc], ufunc in (np.add, np.subtract, np.multiply, np.divide)
-    push = builtin.push_two if isinstance(builtin, Elementwise) else _push_product if ufunc is np.matmul else None
+    push = builtin.push_two if isinstance(builtin, Elementwise) else product_rule if ufunc is np.matmul else None
 
     def method(self: Carrier, other: Any) -> Any:
         x, dx, level = self._state or self._read()
@@ -72,13 +73,41 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
             return apply(ufunc, (other, self) if reflected else (self, other), {})
         if reflected:
             x, y, dx, dy = y, x, dy, dx
-        is_large = (type(x) is ndarray and x.size > 64) or (type(y) is ndarray and y.size > 64)
-        ans = (
-            loops.binary(ufunc, x, y)
-            if is_large and is_arithmetic and type(x) in _PLAIN and type(y) in _PLAIN
-            else compute(x, y)
-        )
+        if is_arithmetic and ((type(x) is ndarray and x.size > 64) or (type(y) is ndarray and y.size > 64)):
+            ans = loops.binary(ufunc, x, y) if type(x) in _PLAIN and type(y) in _PLAIN else compute(x, y)
+        else:
+            ans = compute(x, y)
         return _made(ans, quiet().run(push, ans, x, y, dx, dy), level)
+
+    return method
+
+
+def _scalar_binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
+    """The same for a scalar with a `Few` and a slope that cannot warn: the inner loop of scalar code."""
+    builtin: Any = rules[ufunc]
+    own_slope, other_slope = builtin.partials[::-1] if reflected else builtin.partials
+    general = _binary(ufunc, compute, reflected)
+
+    def method(self: Any, other: Any) -> Any:
+        x, dx, level = self._state
+        if type(dx) is not Few or type(x) is not float64 or watchers or rules[ufunc] is not builtin:
+            return general(self, other)
+        if type(other) is DiffScalar:
+            y, dy, other_level = other._state  # type: ignore[misc]
+            if type(dy) is not Few or type(y) is not float64 or other_level != level or reflected:
+                return general(self, other)
+            ans = compute(x, y)
+            tangent = dx.combine(own_slope(ans, x, y), dy, other_slope(ans, x, y), ())
+        elif type(other) in _NUMBERS:
+            x, y = (other, x) if reflected else (x, other)
+            ans = compute(x, y)
+            tangent = dx.scale(own_slope(ans, x, y), ())
+        else:
+            return general(self, other)
+        result = new(DiffScalar)
+        result._state = (ans, tangent, level)
+        result._born = clock[0]
+        return result
 
     return method
 
@@ -88,10 +117,6 @@ def _outranks(other: Any) -> bool:
     return not isinstance(other, (list, tuple, range, numbers.Number, np.generic, Box)) and not hasattr(
         other, "__array__"
     )
-
-
-def _push_product(ans: Array, x: Array, y: Array, dx: Any, dy: Any) -> Any:
-    return product_rule(x, y, dx, dy)
 
 
 def _operators(ufunc: Any, compute: Function) -> tuple[Function, Function, Function]:
@@ -219,11 +244,12 @@ class DiffArray(ArrayMethods):
     def __getitem__(self, key: Any) -> Any:
         if watchers:
             return watched(lambda _, args, kwargs: indexing.get(*args), operator.getitem, (self, key), {})
-        if type(key) is int and (state := self._state):
-            value = state[0][key]
+        if type(key) is int and (state := self._state or self._at_hand()):
+            value, tangent, level = state
+            value = value[key]
             if type(value) is float64:
                 element = new(DiffScalar)
-                element._state = (value, state[1] and state[1].index(key, ()), state[2])
+                element._state = (value, tangent and tangent.index(key, ()), level)
                 element._born = clock[0]
                 return element
         return indexing.get(self, key)
@@ -329,6 +355,12 @@ class DiffScalar(DiffArray):
     """A DiffArray whose value is one of NumPy's scalars. Like them, it is immutable."""
 
     __iter__ = None  # type: ignore[assignment]
+    __add__ = __iadd__ = _scalar_binary(np.add, operator.add)
+    __sub__ = __isub__ = _scalar_binary(np.subtract, operator.sub)
+    __mul__ = __imul__ = _scalar_binary(np.multiply, operator.mul)
+    __radd__ = _scalar_binary(np.add, operator.add, reflected=True)
+    __rsub__ = _scalar_binary(np.subtract, operator.sub, reflected=True)
+    __rmul__ = _scalar_binary(np.multiply, operator.mul, reflected=True)
 
     @property
     def __len__(self) -> Any:  # type: ignore[override]
@@ -362,32 +394,26 @@ fabs fmod hypot log log10 log1p log2 rad2deg radians rint sin sinh sqrt tan tanh
     setattr(DiffScalar, _name, _function(getattr(np, _name)))
 
 _OPERATORS = {
-    np.add: (DiffArray.__add__, DiffArray.__radd__),
-    np.subtract: (DiffArray.__sub__, DiffArray.__rsub__),
-    np.multiply: (DiffArray.__mul__, DiffArray.__rmul__),
-    np.divide: (DiffArray.__truediv__, DiffArray.__rtruediv__),
-    np.matmul: (DiffArray.__matmul__, DiffArray.__rmatmul__),
+    np.add: ("__add__", "__radd__"),
+    np.subtract: ("__sub__", "__rsub__"),
+    np.multiply: ("__mul__", "__rmul__"),
+    np.divide: ("__truediv__", "__rtruediv__"),
+    np.matmul: ("__matmul__", "__rmatmul__"),
 }
 
 
 def call_ufunc(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`apply` for a ufunc, by way of the operators' shortcuts where they fit."""
-    if not kwargs and len(args) == ufunc.nin:
-        first, last = args[0], args[-1]
+    if not kwargs:
         if len(args) == 1:
-            if isinstance(first, Carrier):
-                return call_unary(ufunc, first)
-        elif ufunc in _OPERATORS:
-            forward, reflected = _OPERATORS[ufunc]
-            result = (
-                forward(first, last)
-                if isinstance(first, Carrier)
-                else reflected(last, first)
-                if isinstance(last, Carrier)
-                else NotImplemented
-            )
-            if result is not NotImplemented:
-                return result
+            if isinstance(args[0], Carrier):
+                return call_unary(ufunc, args[0])
+        elif len(args) == 2 and ufunc in _OPERATORS:
+            side = 0 if isinstance(args[0], Carrier) else 1
+            if isinstance(args[side], Carrier):
+                result = getattr(args[side], _OPERATORS[ufunc][side])(args[1 - side])
+                if result is not NotImplemented:
+                    return result
     return apply(ufunc, args, kwargs)
 
 

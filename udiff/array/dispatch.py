@@ -10,7 +10,7 @@ import numpy as np
 
 from udiff import loops
 from udiff.array import indexing, levels
-from udiff.array.building import asarray, from_scalars, holds_numbers
+from udiff.array.building import asarray, holds_numbers, quickly
 from udiff.array.state import Carrier, as_value, borrow, read_only, wrap
 from udiff.boxes import Array, Box, Function, as_array, as_operand, find_box, quiet, value_of
 from udiff.errors import DroppedDerivativeError, NoRuleError
@@ -25,6 +25,8 @@ Evaluator = Callable[[Any, Function, Args, Keywords], Any]
 
 ndarray = np.ndarray
 _INERT = frozenset({float, int, str, bool, type(None), np.float64, slice})
+_OBJECT = np.dtype(object)
+_FROM_SCALARS = frozenset({np.array, np.asarray, np.stack})
 
 watchers: list[Any] = []
 """`watcher(proceed, func, args, kwargs)` runs around each operation; operators take no shortcut."""
@@ -49,6 +51,9 @@ def _around(watcher: Function, proceed: Function) -> Function:
 
 def _apply(func: Function, args: Args, kwargs: Keywords) -> Any:
     rule = rules.get(func) or kinds.find(func)
+    if func in _FROM_SCALARS and len(args) == 1 and not kwargs and type(rule) is Composite:
+        if (result := quickly(func, args[0])) is not None:
+            return result
     if isinstance(rule, Written) and (at := rule.parameters.out) is not None and len(args) > at:
         if args[at] is not None:
             return _apply_into(args[at], func, (*args[:at], None, *args[at + 1 :]), kwargs)
@@ -62,6 +67,8 @@ def _apply(func: Function, args: Args, kwargs: Keywords) -> Any:
                 return _apply_into(out, func, args, kwargs)
         if "where" in kwargs and (isinstance(func, np.ufunc) or getattr(func, "__name__", "") in ("clip", "outer")):
             return _apply_into(None, func, args, kwargs)
+    if type(rule) is View and args and isinstance(args[0], Carrier):
+        return _view(rule, func, args, kwargs)
     if rule is not None and rule.always:
         # `creates` and callbacks can bring in a derivative that no argument shows.
         if not rule.creates and not any(map(callable, args)) and find_box((*args, *kwargs.values())) is None:
@@ -201,55 +208,63 @@ def _elementwise(rule: Elementwise, func: Function, args: Args, kwargs: Keywords
     level = top_level(operands)
     values, tangents = zip(*[split(x, level) for x in operands], strict=True)
     ans = func(*values, **kwargs)
-    if getattr(ans, "dtype", np.dtype(object)).kind not in "fc":
+    if getattr(ans, "dtype", _OBJECT).kind not in "fc":
         return _discrete(ans, func)
     return attach(ans, quiet().run(rule.push, ans, values, tangents), level)
 
 
 def _discrete(ans: Any, func: Function) -> Any:
-    if getattr(ans, "dtype", np.dtype(object)).kind not in "biu":
+    if getattr(ans, "dtype", _OBJECT).kind not in "biu":
         raise NoRuleError(
             f"{name_of(func)} gave a result that is not an array of numbers, which cannot hold a derivative."
         )
     return attach(ans, None, 0)
 
 
-def _bound(rule: Written, func: Function, args: Args, kwargs: Keywords) -> tuple[list[Any], Keywords]:
+def _check_signature(rule: Written, func: Function, args: Args, kwargs: Keywords) -> None:
     parameters = rule.parameters
-    unknown = [name for name in kwargs if parameters.keywords is not None and name not in parameters.keywords]
-    if unknown or (len(args) > len(parameters.positional) and not parameters.rest):
+    knows_keywords = not kwargs or parameters.keywords is None or kwargs.keys() <= parameters.keywords
+    if not knows_keywords or (len(args) > len(parameters.positional) and not parameters.rest):
         on_values(rule, func, args, kwargs)  # NumPy's own error comes first
+        unknown = [name for name in kwargs if not knows_keywords and name not in parameters.keywords]  # type: ignore[operator]
         what = f"the keyword {unknown[0]!r}" if unknown else f"{len(args)} positional arguments"
         raise NoRuleError(f"{name_of(func)} has no rule for {what}. Leave it out, or add a rule with udiff.defjvp.")
-    return parameters.convert(args, kwargs)
+
+
+def _bound(rule: Written, func: Function, args: Args, kwargs: Keywords) -> tuple[list[Any], Keywords]:
+    _check_signature(rule, func, args, kwargs)
+    return rule.parameters.convert(args, kwargs)
 
 
 def _formula(rule: Formula, func: Function, args: Args, kwargs: Keywords) -> Any:
     values, options = _bound(rule, func, args, kwargs)
     parameters = rule.parameters
-    wanted = parameters.differentiable
-    slots: list[tuple[Any, Any, str]] = [(options, name, name) for name in options]
-    slots += [
-        (values, i, parameters.positional[i] if i < len(parameters.positional) else "") for i in range(len(values))
-    ]
-    level = top_level([holder[key] for holder, key, name in slots if name in wanted])
-    tangents = dict.fromkeys(parameters.tangents)
-    for holder, key, name in slots:
-        item = holder[key]
-        if name not in wanted:
-            holder[key] = item if type(item) in _INERT else _fixed(item, name, func)
-        elif type(item) is list:
-            holder[key], tangents["d" + name] = map(list, zip(*[split(x, level) for x in item], strict=True))
-        elif item is not None:
-            holder[key], tangent = split(item, level)
-            tangents["d" + name] = tangent or zero(getattr(item, "shape", ()))
+    slots: list[tuple[Any, Any, str]] = []  # where each differentiable argument stands, and its tangent's name
+    for holder, keys, names in (
+        (values, range(len(values)), parameters.names(len(values))),
+        (options, options, options),
+    ):
+        for key, name in zip(keys, names):  # noqa: B905
+            if name in parameters.tangents:
+                slots.append((holder, key, parameters.tangents[name]))
+            elif type(holder[key]) not in _INERT:
+                holder[key] = _fixed(holder[key], name, func)
+    level = top_level([holder[key] for holder, key, _ in slots])
     if not level:
         return on_values(rule, func, tuple(values), options)
+    tangents: Keywords = dict.fromkeys(parameters.tangents.values())
+    for holder, key, name in slots:
+        item = holder[key]
+        if type(item) is list:
+            holder[key], tangents[name] = map(list, zip(*[split(x, level) for x in item], strict=True))
+        elif item is not None:
+            holder[key], tangent = split(item, level)
+            tangents[name] = tangent or zero(getattr(item, "shape", ()))
     if rule.computes_value:
         ans, tangent = quiet().run(rule.body, *values, **options, **tangents)
         return attach(ans, tangent, level)
     ans = (loops.sum if func is np.sum else func)(*values, **options)
-    if not isinstance(ans, (tuple, list)) and getattr(ans, "dtype", np.dtype(object)).kind not in "fc":
+    if not isinstance(ans, (tuple, list)) and getattr(ans, "dtype", _OBJECT).kind not in "fc":
         if func in (np.equal, np.not_equal) and level % levels.FRAME != levels.UNKNOWN and levels.is_open(level):
             rule.body(ans, *values, **options, **tangents)
         return _discrete(ans, func)
@@ -271,9 +286,6 @@ def _fixed(item: Any, name: str, func: Function) -> Any:
 
 
 def _composite(rule: Composite, func: Function, args: Args, kwargs: Keywords) -> Any:
-    if func is np.stack and not kwargs and len(args) == 1 and type(args[0]) in (list, tuple):
-        if (scalars := from_scalars(args[0], (len(args[0]),))) is not None:
-            return scalars
     values, options = _bound(rule, func, args, kwargs)
     result = rule.body(*values, **options)
     return result if rule.always else mapped(detached, result)
@@ -291,11 +303,12 @@ def _view(rule: View, func: Function, args: Args, kwargs: Keywords) -> Any:
         first = next(iter(inspect.signature(func).parameters))
         kwargs = dict(kwargs)
         args = (kwargs.pop(first),)
-    if find_box(args[:1]) is None:
-        return on_values(rule, func, args, kwargs)
-    array = args[0] if isinstance(args[0], Carrier) else asarray(args[0])
-    (_, *values), options = _bound(rule, func, (array, *args[1:]), kwargs)
-    return indexing.view(array, rule.body(array, *values, **options))
+    if not isinstance(args[0], Carrier):
+        if find_box(args[:1]) is None:
+            return on_values(rule, func, args, kwargs)
+        args = (asarray(args[0]), *args[1:])
+    _check_signature(rule, func, args, kwargs)
+    return indexing.view(args[0], rule.body(*args, **kwargs))
 
 
 def _refuse(rule: Refused | None, func: Function, args: Args, kwargs: Keywords) -> Any:

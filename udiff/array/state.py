@@ -111,6 +111,10 @@ class Carrier(Box):
             self._seen = (memory.version, state)
         return self._seen[1]
 
+    def _at_hand(self) -> State | None:
+        """The state of an array with shared memory, unless reading it would settle pending writes."""
+        return None if self._memory.ledger else self._read()  # type: ignore[union-attr]
+
     def _route(self) -> list[Step]:
         route, steps = [], self._steps
         while steps is not None:

@@ -136,21 +136,28 @@ class Parameters:
     def __init__(self, body: Function, skip: int) -> None:
         listed = list(inspect.signature(body).parameters.values())[skip:]
         names = {p.name for p in listed}
-        self.differentiable = [p.name[1:] for p in listed if p.kind is p.KEYWORD_ONLY and p.annotation == "Tangent"]
-        self.tangents = ["d" + name for name in self.differentiable]
+        self.tangents = {p.name[1:]: p.name for p in listed if p.kind is p.KEYWORD_ONLY and p.annotation == "Tangent"}
         self.positional = [p.name for p in listed if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self.converters = {p.name: _CONVERTERS[p.annotation] for p in listed if p.annotation in _CONVERTERS}
         self.rest = next((p.name for p in listed if p.kind is p.VAR_POSITIONAL), None)
         takes_any = any(p.kind is p.VAR_KEYWORD for p in listed)
-        self.keywords = None if takes_any else names - {*self.tangents}
+        self.keywords = None if takes_any else names - {*self.tangents.values()}
         self.out = self.positional.index("out") if "out" in self.positional else None
 
+    def names(self, count: int) -> list[str]:
+        """The names of at least `count` positional arguments."""
+        missing = count - len(self.positional)
+        return self.positional + [self.rest or ""] * missing if missing > 0 else self.positional
+
     def convert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        converters, names = self.converters, self.positional
-        if len(args) > len(names):
-            names = [*names, *[self.rest or ""] * (len(args) - len(names))]
-        converted = [converters[name](x) if name in converters else x for name, x in zip(names, args, strict=False)]
-        return converted, {name: converters[name](x) if name in converters else x for name, x in kwargs.items()}
+        converters, values, options = self.converters, list(args), dict(kwargs)
+        for i, name in zip(range(len(args)), self.names(len(args))):  # noqa: B905
+            if name in converters:
+                values[i] = converters[name](args[i])
+        for name in kwargs:
+            if name in converters:
+                options[name] = converters[name](kwargs[name])
+        return values, options
 
 
 @dataclass(eq=False)

@@ -23,10 +23,10 @@ def _matmul(
     casting: Any = None,
     order: Any = None,
 ) -> Tangent:
-    return product_rule(a, b, None if da.is_zero else da, None if db.is_zero else db) or da @ b
+    return product_rule(ans, a, b, None if da.is_zero else da, None if db.is_zero else db) or da @ b
 
 
-def product_rule(a: Array, b: Array, da: Tangent | None, db: Tangent | None) -> Any:
+def product_rule(ans: Array, a: Array, b: Array, da: Tangent | None, db: Tangent | None) -> Any:
     if da and db:
         return da @ b + db.__rmatmul__(a)
     return da @ b if da else db and db.__rmatmul__(a)

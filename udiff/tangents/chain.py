@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, Shape
+from udiff.boxes import Array, Function, Shape
 from udiff.tangents import kernels, merging, policy
 from udiff.tangents.dense import Dense
 from udiff.tangents.merging import Scaled
@@ -29,11 +29,12 @@ LEAST_WEIGHT, GREATEST_WEIGHT = 1e-60, 1e60
 class Chain:
     """A sum over `edges` while `depth` is positive, and then the sum of `summands`."""
 
-    __slots__ = ("depth", "edges", "patience", "shape", "summands")
+    __slots__ = ("depth", "edges", "is_finite", "patience", "shape", "summands")
     shape: Shape
     depth: int
     edges: Sequence[Edge]
     summands: Sequence[Scaled]
+    is_finite: bool  # whether the summands' factors are known to be
     patience: int  # the depth at which to resolve; it grows with the cost of doing so
 
     def resolved(self) -> Sequence[Scaled]:
@@ -41,7 +42,7 @@ class Chain:
         if self.depth:
             summands = self._swept()
             if all(kernels.all_finite(factor) for _, factor, _ in summands):
-                self.resolve_to(_consolidated(summands, self.shape))
+                self.resolve_to(_consolidated(summands, self.shape, merging.add), True)
             else:
                 self._resolve_carefully()
         return self.summands
@@ -49,11 +50,11 @@ class Chain:
     def stored(self) -> Storage:
         summands = self.resolved()
         if len(summands) > 1 or summands[0][1] is not None or summands[0][0] != 1:
-            self.resolve_to([(1.0, None, _add_carefully(summands, self.shape))])
+            self.resolve_to([(1.0, None, (merging.add if self.is_finite else _add_carefully)(summands, self.shape))])
         return self.summands[0][2]
 
-    def resolve_to(self, summands: Sequence[Scaled]) -> None:
-        self.summands = summands
+    def resolve_to(self, summands: Sequence[Scaled], is_finite: bool = False) -> None:
+        self.is_finite, self.summands = is_finite, summands
         self.edges, self.depth = (), 0
         if self.shape:
             size = math.prod(self.shape) + 1
@@ -95,7 +96,7 @@ class Chain:
         for chain in sorted(unresolved, key=lambda chain: chain.depth):
             if edges := unresolved.pop(chain):
                 summands = [item for edge in edges for item in _scale_carefully(edge, chain.shape)]
-                chain.resolve_to(_consolidated(summands, chain.shape))
+                chain.resolve_to(_consolidated(summands, chain.shape, _add_carefully))
 
 
 def _product(weight: float, inner: Array, outer: Array) -> kernels.Weighted:
@@ -111,7 +112,7 @@ def is_large(summands: Sequence[Scaled], shape: Shape) -> bool:
     return slots > policy.WIDE and slots * math.prod(shape) > policy.LARGE
 
 
-def _consolidated(summands: Sequence[Scaled], shape: Shape) -> list[Scaled]:
+def _consolidated(summands: Sequence[Scaled], shape: Shape, add: Function) -> list[Scaled]:
     """Add up all but the broadcast tangents with many slots, such as the mean's in `x - mean(x)`."""
     size = math.prod(shape)
     factored, rest = [], []
@@ -124,9 +125,9 @@ def _consolidated(summands: Sequence[Scaled], shape: Shape) -> list[Scaled]:
     if factored:
         slots = max(storage.slots for _, _, storage in factored)
         if len(factored) <= slots and all(storage.slots < slots for _, _, storage in rest):
-            return [(1.0, None, merging.add(rest, shape)), *factored] if rest else factored
-        return [(1.0, None, _add_carefully([*rest, *factored], shape))]
-    return [(1.0, None, merging.add(rest, shape))]
+            return [(1.0, None, add(rest, shape)), *factored] if rest else factored
+        return [(1.0, None, add([*rest, *factored], shape))]
+    return [(1.0, None, add(rest, shape))]
 
 
 def _add_carefully(summands: Sequence[Scaled], shape: Shape) -> Storage:

@@ -55,25 +55,24 @@ def assemble(tangents: Sequence[Any], shape: Shape, size: int) -> Tangent:
 
 def _from_entries(tangents: Sequence[Any], shape: Shape, size: int) -> Tangent | None:
     """`assemble`, if every tangent is a `Few`."""
-    basis, row = None, 0
-    rows, columns, values = [], [], []
+    basis = None
     for tangent in tangents:
         if type(tangent) is Few:
             if tangent.basis is not basis:
                 basis = tangent.basis if basis is None else union((basis, tangent.basis))
-            entries = tangent.entries
-            rows += [row] * len(entries)
-            columns += entries
-            values += entries.values()
         elif tangent is not None:
             return None
-        row += 1
     assert basis is not None
     if basis.size * size > policy.SMALL or len(basis.runs) != 1:
-        triplets = np.array(rows, np.intp), np.array(columns, np.intp), np.array(values, float)
-        return wrap(merging.settled(Entries.gathered(*triplets, basis, shape)))
-    start, data = basis.runs[0][0], np.zeros(basis.size * size)
-    cells = data.data
-    for i, value in enumerate(values):
-        cells[(columns[i] - start) * size + rows[i]] = value
-    return Small(data.reshape((basis.size, *shape)), basis, shape)
+        rows = np.repeat(np.arange(size), [len(t.entries) if t else 0 for t in tangents])
+        columns = np.array([column for t in tangents if t for column in t.entries], np.intp)
+        values = np.array([entry for t in tangents if t for entry in t.entries.values()], float)
+        return wrap(merging.settled(Entries.gathered(rows, columns, values, basis, shape)))
+    data = np.zeros(basis.size * size)
+    cells, offset = data.data, -basis.runs[0][0] * size
+    for tangent in tangents:
+        if tangent is not None:
+            for column, entry in tangent.entries.items():
+                cells[column * size + offset] = entry
+        offset += 1
+    return Small(data.reshape((basis.size,) + shape), basis, shape)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from udiff import loops
 from udiff.boxes import Array, Shape, frozen
 from udiff.tangents import kernels, parts, policy
 from udiff.tangents.basis import Basis, basis_of, union
@@ -92,11 +93,24 @@ def _add_dense(items: Sequence[Scaled], basis: Basis, shape: Shape) -> Dense:
             outer.append((kernels.weigh(weight, data.reshape(-1)), factor))
         else:
             summands.append((weight, kernels.times(data, parts.as_part(factor, len(shape)))))
-    if outer:  # scalars times arrays add up in one matrix product
-        directions, factors = zip(*outer, strict=True)
-        product = np.stack(directions, axis=1) @ np.stack(factors).reshape(len(outer), -1)
-        summands.append((1.0, product.reshape((basis.size, *shape))))
+    if outer:
+        summands.append((1.0, _sum_of_outer_products(outer, shape)))
     return Dense(kernels.weigh(*kernels.add_weighted(summands)), basis, shape)
+
+
+def _sum_of_outer_products(pairs: Sequence[tuple[Array, Array]], shape: Shape) -> Array:
+    """Scalars' tangents times arrays: one matrix product, or a row each where the scalars are inputs."""
+    directions, factors = np.stack([pair[0] for pair in pairs], axis=1), [pair[1] for pair in pairs]
+    is_plain = type(directions) is np.ndarray and directions.dtype == float and all(f.dtype == float for f in factors)
+    if not is_plain or np.count_nonzero(directions) > 2 * len(pairs) or factors[0].size < loops.LARGE:
+        return (directions @ np.stack(factors).reshape(len(pairs), -1)).reshape((len(directions), *shape))
+    result = np.empty((len(directions), *shape))
+    for row, weights in zip(result, directions.tolist(), strict=True):
+        weight, values = kernels.add_weighted(
+            [(w, f) for w, f in zip(weights, factors, strict=True) if w] or [(0.0, None)]
+        )
+        np.multiply(1.0 if values is None else values, weight, out=row)
+    return result
 
 
 def concatenate(pieces: Sequence[Storage], axis: int) -> Storage:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow
+from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow, quiet
 from udiff.tangents import kernels, merging, parts, policy
 from udiff.tangents.basis import Basis, union
 from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large
@@ -23,7 +24,8 @@ Slope = Any
 `steep` is true where an infinite slope is steeper than a square root's.
 """
 
-isfinite, ndarray, new = math.isfinite, np.ndarray, object.__new__
+isfinite, ndarray, new, FLOAT = math.isfinite, np.ndarray, object.__new__, np.dtype(float)
+_ENTRY = operator.itemgetter(1)
 REALS = frozenset({float, int, np.float64})
 
 
@@ -297,16 +299,20 @@ class Small(Tangent):
                     return Small(self.data * slope + other.data * other_slope, self.basis, shape)
             first, second = self._scaled(slope, shape), other._scaled(other_slope, shape)
             if first is not None and second is not None:
-                return Small(parts.full(first + second, shape), self.basis, shape)
+                data = first + second
+                return Small(data if shape == self.shape else parts.full(data, shape), self.basis, shape)
         return super().combine(slope, other, other_slope, shape)
 
     def index(self, key: Any, shape: Shape) -> Tangent:
         if type(key) is int:
-            known = self.known = self.known or {}
-            if key not in known:
-                data = self.data[:, key]
-                known[key] = Small(data, self.basis, shape) if shape else scalar(data, self.basis)
-            return known[key]
+            known = self.known
+            if known is None:
+                known = self.known = {}
+            elif key in known:
+                return known[key]
+            data = self.data[:, key]
+            element = known[key] = Small(data, self.basis, shape) if shape else scalar(data, self.basis)
+            return element
         if type(key) is slice:
             return Small(self.data[:, key], self.basis, shape)
         key = key if type(key) is tuple else (key,)
@@ -357,28 +363,35 @@ class Few(Tangent):
     def all_finite(self) -> bool:
         return isfinite(sum(self.entries.values()))
 
+    # These two are also called with warnings on, so they turn them off before any NumPy call.
+
     def scale(self, slope: Slope, shape: Shape) -> Tangent:
-        factor = slope if type(slope) is not tuple else _multiplied(slope)
-        if shape or type(factor) not in REALS or not isfinite(factor):
-            return self.general().scale(slope, shape)
-        factor, entries = float(factor), self.entries.copy()
+        f = slope if type(slope) is not tuple else _multiplied(slope)
+        if shape or type(f) not in REALS or not isfinite(f):
+            return quiet().run(self.general().scale, slope, shape)
+        f, entries = float(f), self.entries.copy()
         for column in entries:
-            entries[column] *= factor
+            entries[column] *= f
         return Few(entries, self.basis)
 
     def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
-        f = slope if type(slope) is not tuple else _multiplied(slope)
-        g = other_slope if type(other_slope) is not tuple else _multiplied(other_slope)
-        if type(other) is Few and type(f) in REALS and type(g) in REALS and not shape:
-            f, g, entries = float(f), float(g), self.entries.copy()
-            if isfinite(f + g) and len(entries) <= policy.FEW_ENTRIES >= len(other.entries):
+        if type(slope) in REALS and type(other_slope) in REALS and type(other) is Few and not shape:
+            f, g, entries, more = float(slope), float(other_slope), self.entries.copy(), other.entries
+            if isfinite(f + g) and len(entries) <= policy.FEW_ENTRIES >= len(more):
                 if f != 1.0:
                     for column in entries:
                         entries[column] *= f
-                for column, entry in other.entries.items():
-                    entries[column] = entries[column] + entry * g if column in entries else entry * g
+                for column in more:
+                    if column in entries:
+                        entries[column] += more[column] * g
+                    else:
+                        entries[column] = more[column] * g
                 return Few(entries, self.basis if other.basis is self.basis else union((self.basis, other.basis)))
-        return self.general().combine(slope, other, other_slope, shape)
+        elif type(other_slope) is tuple and type(other) is Few:
+            f, g = _multiplied(slope) if type(slope) is tuple else slope, _multiplied(other_slope)
+            if type(f) in REALS and g is not None and isfinite(f) and isfinite(g):
+                return self.combine(f, other, g, shape)
+        return quiet().run(self.general().combine, slope, other, other_slope, shape)
 
     def _rearranged(self, move: Function, shape: Shape) -> Tangent:
         return self.general()._rearranged(move, shape)
@@ -390,8 +403,8 @@ def _multiplied(slope: tuple[float, Any, Any]) -> Any:
 
 def scalar(data: Array, basis: Basis) -> Tangent:
     """The tangent of a scalar from its derivative along each column of `basis`."""
-    if type(data) is ndarray and data.dtype == float and basis.size <= 128:
-        entries = {column: entry for column, entry in zip(basis.column_list, data.tolist()) if entry}  # noqa: B905
+    if type(data) is ndarray and data.dtype is FLOAT and basis.size <= 128:
+        entries = dict(filter(_ENTRY, zip(basis.column_list, data.tolist())))  # noqa: B905
         if len(entries) <= policy.FEW_ENTRIES:
             return Few(entries, basis)
     return from_data(data, basis)
@@ -535,7 +548,7 @@ def _deferred(edges: list[Edge], shape: Shape) -> Tangent:
     result.patience = max(first.patience, last.patience)
     if first.shape != shape or last.shape != shape:
         result.patience = min(result.patience, max(policy.DEFERRED_ELEMENTS // (math.prod(shape) + 1), 4))
-    if result.depth > result.patience or (first.depth + last.depth == 0 and _is_small(edges, shape)):
+    if result.depth > result.patience or (result.depth == 1 and _is_small(edges, shape)):
         summands = result.resolved()
         return wrap(summands[0][2]) if len(summands) == 1 and summands[0][1] is None else result
     return result
@@ -543,11 +556,11 @@ def _deferred(edges: list[Edge], shape: Shape) -> Tangent:
 
 def _is_small(edges: list[Edge], shape: Shape) -> bool:
     """Whether the result would be a `Small` again, after a detour for care or for a new variable."""
-    leaves = [chain.summands[0][2] for _, _, chain, _ in edges]
-    if not all(type(leaf) is Dense or not leaf.basis.size for leaf in leaves):
+    first, last = edges[0][2].summands[0][2], edges[-1][2].summands[0][2]
+    directions = max(first.basis.size, last.basis.size)
+    if directions * math.prod(shape) > policy.SMALL or not (directions <= 64 or first.basis is last.basis):
         return False
-    directions = max(leaf.basis.size for leaf in leaves)
-    return directions * math.prod(shape) <= policy.SMALL and (directions <= 64 or leaves[0].basis is leaves[-1].basis)
+    return all(type(leaf) is Dense or not leaf.basis.size for leaf in (first, last))
 
 
 def _leaf(storage: Storage) -> Deferred:

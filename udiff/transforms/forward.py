@@ -52,6 +52,9 @@ def is_list_of_numbers(item: Any) -> bool:
 
 def chosen(args: Sequence[Any], argnums: Argnums) -> tuple[Tree, Function]:
     """The arguments to differentiate in, and a function that puts others in their places."""
+    if type(argnums) is int and 0 <= argnums < len(args):
+        tree = flatten(args[argnums], is_list_of_numbers)
+        return tree, lambda leaves: [*args[:argnums], tree.rebuild(leaves), *args[argnums + 1 :]]
     numbers = [argnums] if isinstance(argnums, (int, np.integer)) else list(argnums)
     for n in numbers:
         if not -len(args) <= n < len(args):
