@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from udiff import blocks
+
 Array: TypeAlias = Any
 """An ndarray, a NumPy scalar, a `Box`, or a duck array such as Dask's."""
 Shape: TypeAlias = tuple[int, ...]
@@ -104,7 +106,7 @@ def innermost(x: Array) -> Array:
 def frozen(x: Array) -> Array:
     """`x` as it is now, whatever its owner writes into it later."""
     if type(x) is np.ndarray:
-        return x.copy(order="K")
+        return blocks.copy(x)
     if isinstance(x, Box):
         return x._frozen()
     return x if np.isscalar(x) else x.copy()

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from udiff import blocks
 from udiff.boxes import Array, Function
 
 LARGE = 2048
 """Below this many elements, arranging costs more than it saves."""
 SHORT_AXIS = 4
 """NumPy spends more time starting a loop this short than running it."""
-SHARED = 1 << 19
+SHARED = 1 << 18
 """From this many elements on, even a sum is worth sharing among threads."""
 _CHUNK = 1 << 16
 
@@ -65,7 +66,7 @@ def is_shareable(x: Array) -> bool:
 def shared(ufunc: Any, *operands: Array) -> Array:
     """`ufunc` on numbers and shareable arrays of one size, by all threads."""
     arrays = [x for x in operands if type(x) is ndarray]
-    result = np.empty(max((x.shape for x in arrays), key=len))
+    result = blocks.empty(max((x.shape for x in arrays), key=len))
     out, flat = result.reshape(-1), [x.reshape(-1) if type(x) is ndarray else x for x in operands]
     try:
         with np.errstate(all="raise", under="ignore" if np.geterr()["under"] == "ignore" else "raise"):
@@ -77,7 +78,7 @@ def shared(ufunc: Any, *operands: Array) -> Array:
 
 def shared_formula(formula: Function, *arrays: Array) -> Array:
     """An elementwise formula with a float result on shareable arrays, by all threads and in cache."""
-    result = np.empty(arrays[0].shape)
+    result = blocks.empty(arrays[0].shape)
     out, flat = result.reshape(-1), [x.reshape(-1) for x in arrays]
     in_parallel(lambda c: np.copyto(out[c], formula(*[x[c] for x in flat])), _chunks(out.size))
     return result
@@ -100,7 +101,7 @@ def binary(ufunc: Any, x: Array, y: Array, any_layout: bool = False) -> Array:
         return ufunc(x, y)
     shape, ndim = both.shape, both.ndim
     last_first, first_last = (ndim - 1, *range(ndim - 1)), (*range(1, ndim), 0)
-    result = np.empty((shape[-1], *shape[:-1])).transpose(first_last) if any_layout else np.empty(shape)
+    result = blocks.empty((shape[-1], *shape[:-1])).transpose(first_last) if any_layout else blocks.empty(shape)
     x, y, out = (a[(None,) * (ndim - a.ndim)].transpose(last_first) for a in (x, y, result))
     ufunc(x, y, out, order="C")
     return result

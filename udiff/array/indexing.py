@@ -17,6 +17,7 @@ from udiff.rules.views import indexing
 from udiff.tangents.kernels import getitem
 from udiff.tangents.parts import is_basic
 
+_BOUNDS = {int, type(None)}
 _SIMPLE = {int, type(None), type(...), np.intp, np.ndarray}
 
 
@@ -39,6 +40,9 @@ def _cleaned_entry(k: Any) -> Any:
 
 
 def get(array: Carrier, key: Any) -> Any:
+    if type(key) is slice and type(key.start) in _BOUNDS and type(key.stop) in _BOUNDS and key.step is None:
+        shape = hollow(array.shape)[key].shape
+        return view(array, indexing(key, shape), shape)
     key = _cleaned(key)
     memory = array._memory
     if is_basic(key):

@@ -19,7 +19,7 @@ from udiff.tangents.kernels import scatter
 def independent(x: Any, what: str = "A variable") -> Array:
     """`x` as a value to differentiate at: inexact, and safe from writes by its owner."""
     if type(x) is np.ndarray and x.dtype.kind == "f":
-        return x.copy(order="K")
+        return frozen(x)
     value = as_array(x) if isinstance(x, (Carrier, np.generic)) or not np.isscalar(x) else np.asarray(x)[()]
     value = as_value(value._own_state()) if isinstance(value, Carrier) else frozen(value)
     if value.dtype.kind == "O":

@@ -9,6 +9,7 @@ import numpy as np
 from udiff.boxes import Array, hollow
 from udiff.rules.kinds import Reused, composite, formula, named, register
 from udiff.tangents import Tangent
+from udiff.tangents.kernels import all_finite
 
 
 @formula(np.matmul)
@@ -27,9 +28,11 @@ def _matmul(
 
 
 def product_rule(ans: Array, a: Array, b: Array, da: Tangent | None, db: Tangent | None) -> Any:
-    if da and db:
-        return da @ b + db.__rmatmul__(a)
-    return da @ b if da else db and db.__rmatmul__(a)
+    # An inf or a NaN in either matrix shows in their product, which is often the smaller to check.
+    is_finite = ans.size > 0 and all_finite(ans)
+    by_a = da and da.product(b, False, is_finite or all_finite(b))
+    by_b = db and db.product(a, True, is_finite or all_finite(a))
+    return by_a.combine(1, by_b, 1, ans.shape) if by_a and by_b else by_a or by_b
 
 
 @composite(np.dot)

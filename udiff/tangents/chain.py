@@ -56,11 +56,7 @@ class Chain:
     def resolve_to(self, summands: Sequence[Scaled], is_finite: bool = False) -> None:
         self.is_finite, self.summands = is_finite, summands
         self.edges, self.depth = (), 0
-        if self.shape:
-            size = math.prod(self.shape) + 1
-            self.patience = min(policy.MAX_DEPTH, max(policy.DEFERRED_ELEMENTS // size, 4))
-        else:
-            self.patience = policy.MAX_DEPTH + int(summands[0][2].slots) // 16
+        self.patience = patience_for(self.shape) if self.shape else policy.MAX_DEPTH + int(summands[0][2].slots) // 16
 
     def _swept(self) -> list[Scaled]:
         """Carry the slopes from this end of the chain down to the stored tangents."""
@@ -69,20 +65,25 @@ class Chain:
         leaves: dict[Storage, list[kernels.Weighted]] = {}
         while queue:
             chain = heapq.heappop(queue)[2]
-            weight, factor = kernels.add_weighted(pending.pop(chain))
+            slopes = pending.pop(chain)
+            weight, factor = slopes[0] if len(slopes) == 1 else kernels.add_weighted(slopes)
+            if not LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT:
+                weight, factor = 1.0, kernels.weigh(weight, factor)
             edges = chain.edges
             if not edges:
                 for w, f, storage in chain.summands:
-                    leaves.setdefault(storage, []).append(_product(w * weight, f, factor))
+                    slope = (w * weight, factor if f is None else kernels.times(f, factor))
+                    leaves.setdefault(storage, []).append(slope)
                 continue
-            last: Any = self
+            last, product = None, factor
             for w, f, child, _ in edges:
-                if child not in pending:
-                    pending[child] = []
-                    heapq.heappush(queue, (-child.depth, id(child), child))
                 if f is not last:  # x * x has the same factor twice
                     last, product = f, kernels.times(f, factor)
-                pending[child].append(_product(w * weight, product, None))
+                if child in pending:
+                    pending[child].append((w * weight, product))
+                else:
+                    pending[child] = [(w * weight, product)]
+                    heapq.heappush(queue, (-child.depth, id(child), child))
         return [(*kernels.add_weighted(slopes), storage) for storage, slopes in leaves.items()]
 
     def _resolve_carefully(self) -> None:
@@ -99,15 +100,15 @@ class Chain:
                 chain.resolve_to(_consolidated(summands, chain.shape, _add_carefully))
 
 
-def _product(weight: float, inner: Array, outer: Array) -> kernels.Weighted:
-    factor = kernels.times(inner, outer)
-    if LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT:
-        return weight, factor
-    return 1.0, kernels.weigh(weight, factor)
+def patience_for(shape: Shape) -> int:
+    affordable = policy.DEFERRED_ELEMENTS // (math.prod(shape) + 1)
+    return policy.MAX_DEPTH if affordable > policy.MAX_DEPTH else max(affordable, 4)
 
 
 def is_large(summands: Sequence[Scaled], shape: Shape) -> bool:
     """Whether multiplying the factors out should be avoided even at some cost."""
+    if len(summands) == 1 and summands[0][1] is None:
+        return False
     slots = max((storage.slots for _, factor, storage in summands if factor is not None), default=0)
     return slots > policy.WIDE and slots * math.prod(shape) > policy.LARGE
 

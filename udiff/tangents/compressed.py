@@ -1,5 +1,7 @@
 """A tangent as a CSR matrix in canonical form: sorted in each row, with no repeats."""
 
+import copy
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -8,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from udiff import loops
+from udiff.blocks import empty
 from udiff.boxes import Array, Shape, overridable
 from udiff.tangents import kernels, policy
 from udiff.tangents.basis import ABSENT
@@ -102,7 +105,7 @@ def interleaved(blocks: Sequence[Block], dtype: Any) -> Array:
         ]
         return np.concatenate([stack.reshape(-1) for stack in stacks])
     sizes = [math.prod(shape) * len(block) for shape, block in blocks]
-    result, start = np.empty(sum(sizes), dtype), 0
+    result, start = empty((sum(sizes),), dtype), 0
     for size, (shape, block) in zip(sizes, blocks, strict=True):
         table = result[start : start + size].reshape((*shape, len(block)))
         start += size
@@ -154,8 +157,15 @@ def mended(values: Array, sources: Array, targets: Array, dropped: Array) -> Arr
 
 @overridable
 def csr_array(values: Array, indices: Array, starts: Array, shape: Shape) -> Any:
+    matrix = copy.copy(_empty_matrix(shape))  # the constructor would check again what is known
+    matrix.data, matrix.indices, matrix.indptr = values, indices, starts
+    return matrix
+
+
+@functools.lru_cache(maxsize=8)
+def _empty_matrix(shape: Shape) -> Any:
     import scipy.sparse
 
-    matrix = scipy.sparse.csr_array((values, indices, starts), shape=shape)
+    matrix = scipy.sparse.csr_array(shape)
     matrix.has_canonical_format = True
     return matrix

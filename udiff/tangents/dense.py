@@ -16,14 +16,11 @@ from udiff.tangents.storage import Storage
 class Dense(Storage):
     """`part[k]` is the derivative along the k-th column of `basis`."""
 
-    __slots__ = ("basis", "part", "shape")
+    __slots__ = ("basis", "part", "shape", "slots")
 
     def __init__(self, part: Array, basis: Basis, shape: Shape) -> None:
         self.part, self.basis, self.shape = part, basis, shape
-
-    @property
-    def slots(self) -> int:
-        return self.basis.size
+        self.slots: int = basis.size
 
     @property
     def extent(self) -> Shape:

@@ -19,6 +19,7 @@ class Entries(Storage):
 
     def __init__(self, rows: Array, cols: Array, values: Array, basis: Basis, shape: Shape) -> None:
         self.rows, self.cols, self.values, self.basis, self.shape = rows, cols, values, basis, shape
+        self.slots = rows.size / max(self.size, 1)
 
     @classmethod
     def gathered(cls, rows: Array, cols: Array, values: Array, basis: Basis, shape: Shape) -> Entries:
@@ -45,10 +46,6 @@ class Entries(Storage):
     @functools.cached_property
     def _positions(self) -> Array:
         return np.arange(self.size).reshape(self.shape)
-
-    @property
-    def slots(self) -> float:
-        return float(self.rows.size / max(self.size, 1))
 
     def arrays(self) -> list[Array]:
         return [self.values]

@@ -58,4 +58,4 @@ def dense_block(tangent: Tangent, start: int, stop: int) -> Array:
         return tangent.data.transpose((*range(1, len(tangent.shape) + 1), 0))
     policy.require_memory(tangent.size, stop - start)
     data = restricted(tangent.stored(), start, stop).data(span(start, stop))
-    return parts.full(data, tangent.shape).transpose((*range(1, tangent.ndim + 1), 0))
+    return parts.full(data, tangent.shape).transpose((*range(1, tangent.ndim + 1), 0)) if tangent.shape else data

@@ -21,7 +21,7 @@ def all_finite(x: Array) -> bool:
     """True only if `x` holds no inf or NaN. False is always safe: it takes the careful path."""
     if type(x) is ndarray:
         if x.size > 4096:
-            return bool(np.isfinite(x).all())
+            return bool(np.logical_and.reduce(np.isfinite(x), None))
         flat = x.ravel()
         return cmath.isfinite(flat.dot(flat))
     if isinstance(x, Box):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from udiff import loops
+from udiff import blocks, loops
 from udiff.boxes import Array, Shape, frozen
 from udiff.tangents import kernels, parts, policy
 from udiff.tangents.basis import Basis, basis_of, union
@@ -45,14 +45,14 @@ def as_dense(storage: Storage) -> Dense:
 
 def add(items: Sequence[Scaled], shape: Shape) -> Storage:
     """The sum of scaled storages whose factors are finite."""
-    items = [item for item in items if not is_zero(item[2])]
+    items = [item for item in items if item[2].basis.size]
     if not items or 0 in shape:
         return zeros(shape)
     if len(items) == 1 and items[0][0] == 1 and items[0][1] is None:
         return items[0][2].broadcast(shape)
-    basis = union(storage.basis for _, _, storage in items)
-    dense = [item for item in items if isinstance(item[2], Dense)]
-    sparse = [item for item in items if not isinstance(item[2], Dense)]
+    basis = union([item[2].basis for item in items])
+    dense = [item for item in items if type(item[2]) is Dense]
+    sparse = [item for item in items if type(item[2]) is not Dense]
     if dense:
         dense_basis = union(storage.basis for _, _, storage in dense)
         # Many small variables of their own stay apart: their union would be mostly zeros.
@@ -104,7 +104,7 @@ def _sum_of_outer_products(pairs: Sequence[tuple[Array, Array]], shape: Shape) -
     is_plain = type(directions) is np.ndarray and directions.dtype == float and all(f.dtype == float for f in factors)
     if not is_plain or np.count_nonzero(directions) > 2 * len(pairs) or factors[0].size < loops.LARGE:
         return (directions @ np.stack(factors).reshape(len(pairs), -1)).reshape((len(directions), *shape))
-    result = np.empty((len(directions), *shape))
+    result = blocks.empty((len(directions), *shape))
     for row, weights in zip(result, directions.tolist(), strict=True):
         weight, values = kernels.add_weighted(
             [(w, f) for w, f in zip(weights, factors, strict=True) if w] or [(0.0, None)]
@@ -128,8 +128,8 @@ def concatenate(pieces: Sequence[Storage], axis: int) -> Storage:
     is_cheap = basis.size <= policy.FEW_DIRECTIONS or basis.size * size <= policy.SMALL
     if stored >= policy.DENSE_FILL * basis.size * size or (all_dense and is_cheap):
         policy.require_memory(size, basis.size)
-        blocks = [parts.full(piece.data(basis), piece.shape) for piece in pieces]
-        return Dense(np.concatenate(blocks, axis=axis + 1), basis, shape)
+        filled = [parts.full(piece.data(basis), piece.shape) for piece in pieces]
+        return Dense(np.concatenate(filled, axis=axis + 1), basis, shape)
     is_regular = max(slots) * size <= 4 * stored + policy.SMALL and max(slots) <= policy.MAX_TERMS
     if is_regular and not any(isinstance(piece, Entries) for piece in pieces):
         return joined([as_terms(piece) for piece in pieces], axis, basis)

@@ -14,12 +14,12 @@ from udiff.tangents.kernels import expand, getitem, total
 from udiff.tangents.policy import WIDE
 
 ALL = slice(None)
-_BASIC = {slice, int, type(None), type(...), np.intp}
+_BASIC = {slice, int, type(None), type(...), *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
 
 
 def is_basic(key: tuple[Any, ...]) -> bool:
     """Whether `key` selects a view."""
-    return all(type(k) in _BASIC or isinstance(k, np.integer) for k in key)
+    return _BASIC.issuperset(map(type, key))
 
 
 def full(part: Array, shape: Shape) -> Array:
@@ -33,7 +33,7 @@ def lifted(part: Array, ndim: int) -> Array:
 
 
 def as_part(factor: Array, ndim: int) -> Array:
-    return factor.reshape((1,) * (ndim + 1 - factor.ndim) + factor.shape)
+    return factor[(None,) * (ndim + 1 - len(factor.shape))]
 
 
 def _is_uniform(part: Array, shape: Shape) -> bool:

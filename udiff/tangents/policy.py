@@ -1,7 +1,5 @@
 """The thresholds that choose a tangent's storage. They change speed, never the answer."""
 
-import numpy as np
-
 from udiff.errors import TooLargeError
 
 SMALL = 8192
@@ -26,10 +24,6 @@ DEFERRED_ELEMENTS = 1 << 24
 """Chains on large arrays are shorter, to hold about this many elements at most."""
 
 _SURELY_FITS = 1 << 25
-
-# Freeing one large block makes glibc keep freed memory for reuse, as it does in any program
-# that has worked on big arrays. Without that, every call pays for its pages again.
-np.empty((1 << 25) - (1 << 16), np.uint8)
 
 
 def require_memory(rows: int, columns: int) -> None:

@@ -18,15 +18,11 @@ class Storage:
     __slots__ = ()
     shape: Shape
     basis: Basis
+    slots: float  # how many numbers are stored for each element
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def slots(self) -> float:
-        """How many numbers are stored for each element."""
-        raise NotImplementedError
 
     @property
     def extent(self) -> Shape:
@@ -80,6 +76,10 @@ class Storage:
     def sum(self, axes: tuple[int, ...]) -> Storage:
         """The sum over `axes`, which are kept."""
         raise NotImplementedError
+
+    def total(self) -> Storage:
+        """The sum of all elements."""
+        return self.sum(tuple(range(len(self.shape)))).reshape(())
 
     def scatter(self, index: Array, size: int) -> Storage:
         """Add element `i` of a 1-d tangent to element `index[i]` of zeros; negative ones drop."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import operator
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow, quiet
 from udiff.tangents import kernels, merging, parts, policy
 from udiff.tangents.basis import Basis, union
-from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large
+from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large, patience_for
 from udiff.tangents.dense import Dense, left_product, right_product
 from udiff.tangents.storage import Storage
 from udiff.tangents.terms import Terms, zeros
@@ -187,7 +188,7 @@ class Tangent:
         return self._summed(axes, shape) if axes else self
 
     def _summed(self, axes: tuple[int, ...], shape: Shape) -> Tangent:
-        return wrap(merging.settled(self.stored().sum(axes)).reshape(shape))
+        return _sum_of(self.stored(), axes, shape)
 
     def scatter(self, index: Array, size: int) -> Tangent:
         """Zeros of length `size`, plus `self.flat[i]` at `index.flat[i]`; negative indices drop."""
@@ -195,21 +196,22 @@ class Tangent:
         return wrap(merging.settled(flat.scatter(np.asarray(index).reshape(-1), size)))
 
     def __matmul__(self, other: Array) -> Tangent:
-        return self._product(other, on_left=False)
+        return self.product(other, False, kernels.all_finite(other))
 
     def __rmatmul__(self, other: Array) -> Tangent:
-        return self._product(other, on_left=True)
+        return self.product(other, True, kernels.all_finite(other))
 
-    def _product(self, other: Array, on_left: bool) -> Tangent:
-        storage, is_finite = self.stored(), kernels.all_finite(other)
+    def product(self, other: Array, on_left: bool, is_finite: bool) -> Tangent:
+        """`other @ self` or `self @ other`, for a caller who knows whether `other` is finite."""
+        storage = self.stored()
         if merging.prefers_dense_product(storage) and not merging.is_zero(storage):
             dense = merging.as_dense(storage)
             data = left_product(other, dense.part) if on_left else right_product(dense.part, other)
             if is_finite or not isinstance(other, (ndarray, Box)):
                 return from_data(data, dense.basis)
         if on_left:  # A @ t is (t' @ A')'
-            flipped = (self.mT if self.ndim > 1 else self)._product(
-                other.swapaxes(-1, -2) if other.ndim > 1 else other, False
+            flipped = (self.mT if self.ndim > 1 else self).product(
+                other.swapaxes(-1, -2) if other.ndim > 1 else other, False, is_finite
             )
             return flipped.mT if self.ndim > 1 and other.ndim > 1 else flipped
         rows, matrix = self[None] if self.ndim == 1 else self, other[:, None] if other.ndim == 1 else other
@@ -326,10 +328,10 @@ class Small(Tangent):
         data = self.data.sum(axis=tuple([axis + 1 for axis in axes]), keepdims=len(shape) == len(self.shape))
         return Small(data, self.basis, shape)
 
-    def _product(self, other: Array, on_left: bool) -> Tangent:
-        if kernels.all_finite(other):
+    def product(self, other: Array, on_left: bool, is_finite: bool) -> Tangent:
+        if is_finite:
             return from_data(left_product(other, self.data) if on_left else right_product(self.data, other), self.basis)
-        return super()._product(other, on_left)
+        return super().product(other, on_left, is_finite)
 
 
 class Few(Tangent):
@@ -348,7 +350,10 @@ class Few(Tangent):
         if self.known is None:
             basis, entries = self.basis, self.entries
             if basis.size**2 <= policy.SMALL:
-                self.known = Small(np.array([entries.get(c, 0.0) for c in basis.column_list]), basis, ())
+                data = np.zeros(basis.size)
+                for column, entry in entries.items():
+                    data[bisect.bisect_left(basis.column_list, column)] = entry
+                self.known = Small(data, basis, ())
             else:
                 terms = [(1.0, np.array([*entries.values()]), np.array([*entries]))] if entries else []
                 self.known = _leaf(Terms(terms, basis, ()))
@@ -423,7 +428,9 @@ class Deferred(Chain, Tangent):
         return not self.depth and not self.summands[0][2].basis.size
 
     def scale(self, slope: Slope, shape: Shape) -> Tangent:
-        return zero(shape) if self.is_zero else _deferred([_edge(self, slope, shape)], shape)
+        if type(slope) is int and slope == 1 and shape == self.shape:
+            return self
+        return zero(shape) if not self.depth and self.is_zero else _deferred([_edge(self, slope, shape)], shape)
 
     def keep(self, mask: Array) -> Tangent:
         return zero(_broadcast(self.shape, mask.shape)) if self.is_zero else super().keep(mask)
@@ -455,7 +462,7 @@ class Deferred(Chain, Tangent):
         sums = []
         for weight, factor, storage in self.resolved():
             if factor is None:
-                sums.append(wrap(merging.settled(storage.sum(axes)).reshape(shape)))
+                sums.append(_sum_of(storage, axes, shape))
                 continue
             # Sum the factor first along the axes on which the stored tangent does not vary.
             extent = (1,) * (self.ndim - len(storage.shape)) + storage.extent
@@ -468,16 +475,16 @@ class Deferred(Chain, Tangent):
             sums.append(Tangent._summed(scaled, rest, shape) if rest else scaled.reshape(shape))
         return total(sums)
 
-    def _product(self, other: Array, on_left: bool) -> Tangent:
+    def product(self, other: Array, on_left: bool, is_finite: bool) -> Tangent:
         summands = self.resolved()
         if all(factor is None for _, factor, _ in summands) or any(
             f is not None and s.size > 1 for _, f, s in summands
         ):
-            return super()._product(other, on_left)
+            return super().product(other, on_left, is_finite)
         products = []
         for weight, factor, storage in summands:
             if factor is None:
-                products.append(wrap(storage)._product(other, on_left))
+                products.append(wrap(storage).product(other, on_left, is_finite))
             else:  # a scalar's tangent passes through the product
                 factor = kernels.expand(factor, self.shape)
                 factor = other @ factor if on_left else factor @ other
@@ -522,6 +529,11 @@ class Pieces(Tangent):
         return total([piece.sum() for piece in self.pieces]).reshape(shape)
 
 
+def _sum_of(storage: Storage, axes: tuple[int, ...], shape: Shape) -> Tangent:
+    summed = merging.settled(storage.total() if len(axes) == len(storage.shape) else storage.sum(axes))
+    return wrap(summed if summed.shape == shape else summed.reshape(shape))
+
+
 def _broadcast(a: Shape, b: Shape) -> Shape:
     return a if a == b or not b else np.broadcast_shapes(a, b)
 
@@ -530,11 +542,11 @@ def _edge(tangent: Tangent, slope: Slope, shape: Shape) -> Edge:
     weight, factor, steep = slope if type(slope) is tuple else (1.0, slope, False)
     if type(factor) in REALS:
         weight, factor = float(weight) * float(factor), None
-    elif type(factor) is complex or type(factor) is bool:
+    elif type(factor) in (complex, bool):
         factor = np.asarray(factor)
     if not LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT:
         weight, factor = 1.0, kernels.weigh(weight, factor)
-    chain = tangent.chain()
+    chain = tangent if type(tangent) is Deferred else tangent.chain()
     if chain.depth and chain.shape != shape:
         chain.resolved()  # cheaper before it is broadcast
     return float(weight), factor, chain, steep
@@ -543,12 +555,12 @@ def _edge(tangent: Tangent, slope: Slope, shape: Shape) -> Edge:
 def _deferred(edges: list[Edge], shape: Shape) -> Tangent:
     first, last = edges[0][2], edges[-1][2]
     result = new(Deferred)
-    result.shape, result.edges = shape, edges
-    result.depth = max(first.depth, last.depth) + 1
-    result.patience = max(first.patience, last.patience)
-    if first.shape != shape or last.shape != shape:
-        result.patience = min(result.patience, max(policy.DEFERRED_ELEMENTS // (math.prod(shape) + 1), 4))
-    if result.depth > result.patience or (result.depth == 1 and _is_small(edges, shape)):
+    result.shape = shape
+    result.edges = edges
+    depth = result.depth = (first.depth if first.depth > last.depth else last.depth) + 1
+    patience = first.patience if first.patience > last.patience else last.patience
+    result.patience = patience if first.shape == shape == last.shape else min(patience, patience_for(shape))
+    if depth > result.patience or (depth == 1 and _is_small(edges, shape)):
         summands = result.resolved()
         return wrap(summands[0][2]) if len(summands) == 1 and summands[0][1] is None else result
     return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -26,14 +27,11 @@ Both arrays are parts. `values` is None for ones; `columns` is always a plain nd
 class Terms(Storage):
     """The sum of `terms`."""
 
-    __slots__ = ("basis", "shape", "terms")
+    __slots__ = ("basis", "shape", "slots", "terms")
 
     def __init__(self, terms: Sequence[Term], basis: Basis, shape: Shape) -> None:
         self.terms, self.basis, self.shape = terms, basis, shape
-
-    @property
-    def slots(self) -> int:
-        return sum([len(columns) for _, _, columns in self.terms])
+        self.slots: int = len(terms[0][2]) if len(terms) == 1 else sum([len(term[2]) for term in terms])
 
     @property
     def extent(self) -> Shape:
@@ -65,6 +63,9 @@ class Terms(Storage):
         part = parts.as_part(factor, len(self.shape))
         if self.slots > policy.WIDE:
             policy.require_memory(factor.size, self.slots)
+        if len(self.terms) == 1:
+            ((w, values, columns),) = self.terms
+            return [(weight * w, kernels.times(values, part), columns)]
         once = _once(lambda values: kernels.times(values, part))
         return [(weight * w, once(values), columns) for w, values, columns in self.terms]
 
@@ -93,7 +94,7 @@ class Terms(Storage):
         return entries
 
     def _rearranged(self, move_part: Function, shape: Shape) -> Terms:
-        once = _once(move_part)
+        once = _once(move_part) if len(self.terms) > 1 else move_part
         terms = [(w, None if v is None else once(v), once(c)) for w, v, c in self.terms]
         return Terms(terms, self.basis, shape)
 
@@ -119,6 +120,22 @@ class Terms(Storage):
                     (weight * count, _into_slots(values, varying, slots), _into_slots(columns, varying, slots))
                 )
         return Terms(merged(terms), self.basis, shape)
+
+    def total(self) -> Storage:
+        """The sum of all elements. This is a gradient, so it goes straight to dense if it would fill that."""
+        if (
+            0 in self.shape
+            or not self.terms
+            or sum([c.size for _, _, c in self.terms]) < policy.DENSE_FILL * self.basis.size
+        ):
+            return super().total()
+        pieces = []
+        for weight, values, columns in self.terms:
+            level = tuple([axis for axis, n in enumerate(columns.shape[1:]) if n == 1 < self.shape[axis]])
+            count, values = parts.summed(values, level, self.shape)
+            values = kernels.expand(_ONE if values is None else values, columns.shape).reshape(-1)
+            pieces.append((weight * count, values, self.basis.positions(columns.reshape(-1))))
+        return Dense(kernels.accumulate(pieces, self.basis.size), self.basis, ())
 
     def scatter(self, index: Array, size: int) -> Storage:
         sources = np.full(size + 1, self.size)
@@ -220,7 +237,12 @@ def _into_slots(part: Array, axes: tuple[int, ...], slots: Shape) -> Array:
 
 def sample(columns: Array) -> int:
     """A column from near the middle, off the edges of a flattened grid, where stencils wrap and pads sit."""
-    return columns.item(tuple([int(0.5311 * n) for n in columns.shape])) if columns.size else ABSENT
+    return columns.item(_off_centre(columns.shape)) if columns.size else ABSENT
+
+
+@functools.lru_cache(maxsize=256)
+def _off_centre(shape: Shape) -> tuple[int, ...]:
+    return tuple(int(0.5311 * n) for n in shape)
 
 
 def merged(terms: Iterable[Term]) -> list[Term]:
@@ -236,12 +258,20 @@ def merged(terms: Iterable[Term]) -> list[Term]:
                 break
         else:
             candidates.append([columns, [(weight, values)]])
-    return [(*kernels.add_weighted(items), c) for candidates in groups.values() for c, items in candidates]
+    return [
+        (*(kernels.add_weighted(items) if len(items) > 1 else items[0]), c)
+        for candidates in groups.values()
+        for c, items in candidates
+    ]
 
 
 def _common(a: Array, b: Array) -> Array:
     """The columns that serve two terms whose samples agree, if there are any."""
-    if a.base is b.base and a.strides == b.strides and kernels.is_counting(a):
+    if (
+        a.base is b.base is not None
+        and a.strides == b.strides
+        and (kernels.is_counting(a) or a.ctypes.data == b.ctypes.data)
+    ):
         return a
     if a.item(-1) != b.item(-1) and min(a.item(-1), b.item(-1)) != ABSENT:
         return None

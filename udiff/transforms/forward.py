@@ -12,7 +12,7 @@ from udiff.array import levels
 from udiff.array.dispatch import split
 from udiff.array.seeds import Seed, dense_limit, direction_for, independent
 from udiff.array.state import Carrier, as_value, wrap
-from udiff.boxes import Array, Box, Function, as_array, find_box
+from udiff.boxes import Array, Box, Function, as_array, find_box, frozen
 from udiff.doors.backend import DiffArrayBackend
 from udiff.tangents import Tangent
 from udiff.tangents.basis import span
@@ -138,5 +138,5 @@ def released(x: Array, is_fresh: bool = False) -> Any:
     if type(x) is np.ndarray:
         if not x.shape:
             return x[()]
-        return x if is_fresh and x.flags.writeable else x.copy(order="K")
+        return x if is_fresh and x.flags.writeable else frozen(x)
     return wrap(x) if isinstance(x, Box) else x
