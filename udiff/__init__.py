@@ -1,5 +1,8 @@
 """Forward-mode automatic differentiation for NumPy code."""
 
+import importlib
+from typing import Any
+
 from udiff.array import DiffArray, Variable
 from udiff.doors.backend import DiffArrayBackend
 from udiff.doors.custom import def_linear, defjvp, defjvp_argnum, primitive, register_diff, registry, stop_gradient
@@ -44,5 +47,25 @@ __all__ = [
     "value_and_jacobian",
 ]
 __version__ = "0.1.0"
+
+# Loaded on first use, to keep `import udiff` quick.
+_LATER = {
+    "adopt": "udiff.adoption",
+    "check": "udiff.teaching.checking",
+    "debug_nans": "udiff.teaching.nans",
+    "explain": "udiff.teaching.explaining",
+    "jit": "udiff.compiler.jitted",
+    "spy": "udiff.teaching.plots",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("numpy", "scipy", "math"):
+        return importlib.import_module(f"udiff.{name}")
+    if name not in _LATER:
+        raise AttributeError(f"module 'udiff' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_LATER[name]), name)
+    return globals()[name]
+
 
 complete_unumpy()

@@ -125,7 +125,7 @@ def array(
         return _objects(result)
     dtype, order = result.dtype if dtype is None else np.dtype(dtype), order or "K"
     if type(result) is Carrier.scalar_type:
-        result, is_new = result[...], True
+        result, is_new = result[...], True  # type: ignore[index]
         result.__class__ = Carrier.array_type  # a duck array cannot tell the two apart
     layout = innermost(result)
     misfits = dtype != result.dtype or (order in "CF" and isinstance(layout, np.ndarray) and not layout.flags[order])

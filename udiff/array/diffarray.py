@@ -77,7 +77,13 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
             ans = loops.binary(ufunc, x, y) if type(x) in _PLAIN and type(y) in _PLAIN else compute(x, y)
         else:
             ans = compute(x, y)
-        return _made(ans, quiet().run(push, ans, x, y, dx, dy), level)
+        tangent = quiet().run(push, ans, x, y, dx, dy)
+        if type(ans) is not ndarray or tangent is None:
+            return _made(ans, tangent, level)
+        result = new(DiffArray)
+        result._state = (ans, tangent, level)
+        result._born = clock[0]
+        return result
 
     return method
 

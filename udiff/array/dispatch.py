@@ -36,6 +36,9 @@ def apply(func: Function, args: Args, kwargs: Keywords) -> Any:
     """`func(*args, **kwargs)` with derivatives."""
     if watchers:
         return watched(_apply, func, args, kwargs)
+    if func in _FROM_SCALARS and len(args) == 1 and not kwargs and type(rules[func]) is Composite:
+        if (result := quickly(func, args[0])) is not None:
+            return result
     return _apply(func, args, kwargs)
 
 
@@ -51,9 +54,6 @@ def _around(watcher: Function, proceed: Function) -> Function:
 
 def _apply(func: Function, args: Args, kwargs: Keywords) -> Any:
     rule = rules.get(func) or kinds.find(func)
-    if func in _FROM_SCALARS and len(args) == 1 and not kwargs and type(rule) is Composite:
-        if (result := quickly(func, args[0])) is not None:
-            return result
     if isinstance(rule, Written) and (at := rule.parameters.out) is not None and len(args) > at:
         if args[at] is not None:
             return _apply_into(args[at], func, (*args[:at], None, *args[at + 1 :]), kwargs)
@@ -240,6 +240,7 @@ def _formula(rule: Formula, func: Function, args: Args, kwargs: Keywords) -> Any
     values, options = _bound(rule, func, args, kwargs)
     parameters = rule.parameters
     slots: list[tuple[Any, Any, str]] = []  # where each differentiable argument stands, and its tangent's name
+    holder: Any
     for holder, keys, names in (
         (values, range(len(values)), parameters.names(len(values))),
         (options, options, options),

@@ -51,17 +51,13 @@ def direction_for(value: Array, direction: Any) -> Array:
 class Seed:
     """The columns from `start` to `stop`: one for each real number in the array, or one direction."""
 
-    __slots__ = ("direction", "is_complex", "shape", "start", "stop")
+    __slots__ = ("direction", "input_shape", "is_complex", "shape", "start", "stop")
 
     def __init__(self, value: Array, start: int, direction: Array = None) -> None:
         self.shape, self.start, self.direction = value.shape, start, direction
         self.is_complex = value.dtype.kind == "c" and direction is None
         self.stop = start + (value.size * (1 + self.is_complex) if direction is None else 1)
-
-    @property
-    def input_shape(self) -> tuple[int, ...]:
-        """The axes that this adds to a Jacobian."""
-        return self.shape if self.direction is None else ()
+        self.input_shape = self.shape if direction is None else ()  # the axes that this adds to a Jacobian
 
     def tangent(self, basis: Basis, dense_up_to: int) -> Tangent:
         if self.direction is not None:

@@ -65,11 +65,14 @@ class DiffArrayBackend:
         return apply(func, args, kwargs)
 
     def __enter__(self) -> DiffArrayBackend:
-        # What set_backend returns, without its deprecation warning.
-        context = ua._SetBackendContext(self, False, False)  # type: ignore[arg-type]
+        context = self.context()
         context.__enter__()
         _entered.contexts.append(context)
         return self
+
+    def context(self) -> Any:
+        """What `ua.set_backend` returns, without its deprecation warning. It serves the calling thread only."""
+        return ua._SetBackendContext(self, False, False)  # type: ignore[arg-type]
 
     def __exit__(self, *error: Any) -> None:
         _entered.contexts.pop().__exit__(*error)

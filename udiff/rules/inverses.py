@@ -1,7 +1,9 @@
-"""Inverses for the tangents of `solve` and `slogdet`, shared and made faster for covariance matrices.
+"""Solving and inverting. One factorisation of a large covariance matrix serves all that is asked of it.
 
 Only NumPy's LAPACK is used. SciPy's has its own threads, and the two pools starve each other.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from udiff.boxes import Array, overridable
 
 _WORTHWHILE = range(96, 4096)
 _LEAF = 48
+_WORST_SCALING = 1e4  # of the factor's diagonal; past it, rounding would visibly differ from NumPy's
 _latest: list[tuple[Array, Array]] = []
 
 
@@ -28,9 +31,11 @@ def _whitener(a: Array) -> Array:
     if not np.array_equal(a, a.T):
         return None
     try:
-        whitener = _invert_lower(np.linalg.cholesky(a.T))
+        factor = np.linalg.cholesky(a.T)
     except np.linalg.LinAlgError:
-        return None
+        factor = None
+    is_sound = factor is not None and np.diag(factor).max() < _WORST_SCALING * np.diag(factor).min()
+    whitener = _invert_lower(factor) if is_sound else None
     _latest[:] = [(a.copy(), whitener)]
     return whitener
 
@@ -48,9 +53,19 @@ def _invert_lower(lower: Array) -> Array:
 
 @overridable
 def solution(a: Array, b: Array) -> Array:
-    """`np.linalg.solve` for a matrix of right-hand sides."""
-    whitener = _whitener(a)
-    return np.linalg.solve(a, b) if whitener is None else whitener.T @ (whitener @ b)
+    """`np.linalg.solve`."""
+    if type(b) is not np.ndarray or b.shape[-2:][:1] != a.shape[:1] or (whitener := _whitener(a)) is None:
+        return np.linalg.solve(a, b)
+    x = whitener.T @ (whitener @ b)
+    return x + whitener.T @ (whitener @ (b - a @ x))  # refined once, to be as stable as substitution
+
+
+@overridable
+def log_determinant(a: Array) -> Any:
+    """`np.linalg.slogdet`."""
+    if (whitener := _whitener(a)) is None:
+        return np.linalg.slogdet(a)
+    return type(np.linalg.slogdet(a[:0, :0]))(np.float64(1), -2 * np.log(np.diag(whitener)).sum())
 
 
 @overridable

@@ -23,6 +23,7 @@ Operand: TypeAlias = Any
 Arrays: TypeAlias = Any
 F = TypeVar("F", bound=Function)
 
+ndarray = np.ndarray
 _NUMBERS = frozenset({float, int, np.float64, complex, bool})
 _CONVERTERS: dict[str, Function] = {
     "Array": lambda x: x if x is None else as_array(x),
@@ -79,8 +80,8 @@ class Elementwise(Rule):
 
     def push_one(self, ans: Array, x: Array, dx: Tangent) -> Tangent:
         partial: Any = self.partials[0]
-        is_shareable = type(x) is np.ndarray and loops.is_shareable(x) and loops.is_shareable(ans)
-        tangent = dx.scale(_shared_slope(partial, ans, x) if is_shareable else partial(ans, x), dx.shape)
+        is_large = type(x) is ndarray and x.size >= loops.SHARED
+        tangent = dx.scale(_shared_slope(partial, ans, x) if is_large else partial(ans, x), dx.shape)
         return self.finish(tangent, x) if self.finish else tangent
 
     def push_two(self, ans: Array, x: Array, y: Array, dx: Any, dy: Any) -> Tangent | None:
@@ -109,6 +110,8 @@ def _shared_slope(partial: Function, ans: Array, x: Array) -> Slope:
         slope = partial(ans, x)
         return slope if type(slope) is tuple else (1.0, slope, False)
 
+    if not (loops.is_shareable(x) and loops.is_shareable(ans)):
+        return partial(ans, x)
     first = ans.reshape(-1)[:1], x.reshape(-1)[:1]
     weight, factor, steep = parts(*first)
     if (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, is_complex
-from udiff.rules.inverses import inverse_or_nan, solution
+from udiff.rules.inverses import inverse_or_nan, log_determinant, solution
 from udiff.rules.kinds import formula
 from udiff.tangents import Tangent
 
@@ -23,11 +23,12 @@ def solved(solve: Any, rhs: Tangent) -> Tangent:
     return rhs.linear(all_directions)
 
 
-@formula(np.linalg.solve, solution)
-def _solve(x: Array, a: Array, b: Array, *, da: Tangent, db: Tangent) -> Tangent:
+@formula(np.linalg.solve, solution, computes_value=True)
+def _solve(a: Array, b: Array, *, da: Tangent, db: Tangent) -> tuple[Array, Tangent]:
+    x = solution(a, b)
     if b.ndim == 1:
-        return solved(lambda rhs: solution(a, rhs), db[:, None] - da @ x[..., None])[..., 0]
-    return solved(lambda rhs: solution(a, rhs), db - da @ x)
+        return x, solved(lambda rhs: solution(a, rhs), db[:, None] - da @ x[..., None])[..., 0]
+    return x, solved(lambda rhs: solution(a, rhs), db - da @ x)
 
 
 @formula(np.linalg.inv, inverse_or_nan)
@@ -35,7 +36,8 @@ def _inv(inverse: Array, a: Array, *, da: Tangent) -> Tangent:
     return -(inverse @ da @ inverse)
 
 
-@formula(np.linalg.slogdet)
-def _slogdet(ans: Any, a: Array, *, da: Tangent) -> tuple[Tangent | None, Tangent]:
+@formula(np.linalg.slogdet, log_determinant, computes_value=True)
+def _slogdet(a: Array, *, da: Tangent) -> tuple[Any, tuple[Tangent | None, Tangent]]:
+    ans = log_determinant(a)
     trace = da.scale(inverse_or_nan(a).swapaxes(-1, -2), a.shape).sum((-2, -1))
-    return (trace.imag * (1j * ans.sign), trace.real) if is_complex(a) else (None, trace)
+    return ans, (trace.imag * (1j * ans.sign), trace.real) if is_complex(a) else (None, trace)

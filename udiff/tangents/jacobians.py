@@ -20,17 +20,17 @@ def identity(shape: Shape, start: int, basis: Basis, dense_up_to: int) -> Tangen
     """The seed of a variable whose elements own the columns from `start` on."""
     size = math.prod(shape)
     if size and basis.size <= dense_up_to and basis.size * size <= policy.SMALL:
-        offset = start - basis.runs[0][0]
-        return Small(_eye(basis.size, offset, shape), basis, shape)
+        return _dense_identity(shape, start, basis)
     columns = _cached_counting(0, size) if not start and size <= policy.LARGE else counting(start, start + size)
     return wrap(Terms([(1.0, None, columns.reshape((1, *shape)))], basis, shape))
 
 
 @functools.lru_cache(maxsize=64)
-def _eye(directions: int, offset: int, shape: Shape) -> Array:
-    eye = np.eye(directions, math.prod(shape), -offset).reshape((directions, *shape))
+def _dense_identity(shape: Shape, start: int, basis: Basis) -> Tangent:
+    """Kept between calls, together with the elements that have been read from it."""
+    eye = np.eye(basis.size, math.prod(shape), basis.runs[0][0] - start).reshape((basis.size, *shape))
     eye.flags.writeable = False
-    return eye
+    return Small(eye, basis, shape)
 
 
 _cached_counting = functools.lru_cache(maxsize=4)(counting)

@@ -498,7 +498,9 @@ class Pieces(Tangent):
     __slots__ = ("joined", "pieces", "shape")
 
     def __init__(self, pieces: list[Tangent], shape: Shape) -> None:
-        self.pieces = [inner for piece in pieces for inner in (piece.pieces if type(piece) is Pieces else [piece])]
+        self.pieces: list[Tangent] = [
+            inner for piece in pieces for inner in (piece.pieces if type(piece) is Pieces else [piece])
+        ]
         self.shape = shape
         self.joined: Tangent | None = None
 

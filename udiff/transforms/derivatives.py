@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from udiff.array.levels import MAX_ORDER
-from udiff.array.seeds import Seed
-from udiff.boxes import Array, Function, quiet
-from udiff.tangents import Tangent
+from udiff.boxes import Function, quiet
 from udiff.transforms.forward import Argnums, Pass, Tree, chosen, flatten, is_list_of_numbers, released, run
 
 
@@ -34,11 +32,13 @@ def _values(done: Pass) -> Any:
 
 def _jacobians(done: Pass, inputs: Tree, sparse: bool) -> Any:
     is_alone = len(done.outputs) == len(done.seeds) == 1  # otherwise blocks may share memory
-
-    def block(seed: Seed, value: Array, tangent: Tangent | None) -> Any:
-        return seed.sparse(value, tangent) if sparse else released(seed.dense(value, tangent), is_alone)
-
-    return done.rebuild([inputs.rebuild([block(seed, *output) for seed in done.seeds]) for output in done.outputs])
+    rows = []
+    for value, tangent in done.outputs:
+        row = []
+        for seed in done.seeds:
+            row.append(seed.sparse(value, tangent) if sparse else released(seed.dense(value, tangent), is_alone))
+        rows.append(inputs.rebuild(row))
+    return done.rebuild(rows)
 
 
 def _jacobian(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +21,18 @@ from udiff.tangents.basis import span
 
 Argnums = int | Sequence[int]
 _NUMBERS = (int, float, complex, np.number)
-_backend = DiffArrayBackend()
 
 
-class Tree(NamedTuple):
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.backend = DiffArrayBackend().context()
+
+
+_thread = _Thread()
+
+
+@dataclass(slots=True)
+class Tree:
     """The leaves of a pytree, and how to put others in their places."""
 
     leaves: list[Any]
@@ -73,7 +83,8 @@ def chosen(args: Sequence[Any], argnums: Argnums) -> tuple[Tree, Function]:
     return tree, substituted
 
 
-class Pass(NamedTuple):
+@dataclass(slots=True)
+class Pass:
     """What one run of a function gave."""
 
     seeds: list[Seed]
@@ -86,18 +97,18 @@ def run(
     f: Function, leaves: list[Any], directions: list[Any] | None = None, *, has_aux: bool = False, sparse: bool = False
 ) -> Pass:
     """Run `f(seeded leaves)`, in every direction at once or along the given `directions`."""
-    values = [independent(leaf, "An argument to differentiate in") for leaf in leaves]
-    seeds, stop = [], 0
-    for i, value in enumerate(values):
-        seeds.append(Seed(value, stop) if directions is None else Seed(value, 0, direction_for(value, directions[i])))
-        stop = seeds[-1].stop
+    values, seeds, stop = [], [], 0
+    for i, leaf in enumerate(leaves):
+        value = independent(leaf, "An argument to differentiate in")
+        seed = Seed(value, stop) if directions is None else Seed(value, 0, direction_for(value, directions[i]))
+        values.append(value)
+        seeds.append(seed)
+        stop = seed.stop
     basis = span(0, stop)
-    with levels.Frame() as level, _backend:
-        seeded = [
-            wrap(x, seed.tangent(basis, 0 if sparse else dense_limit(x)), level)
-            for x, seed in zip(values, seeds, strict=True)
-        ]
-        result, aux = _without_aux(f(seeded)) if has_aux else (f(seeded), None)
+    with levels.Frame() as level, _thread.backend:
+        for i, seed in enumerate(seeds):
+            values[i] = wrap(values[i], seed.tangent(basis, 0 if sparse else dense_limit(values[i])), level)
+        result, aux = _without_aux(f(values)) if has_aux else (f(values), None)
         tree = flatten(result, is_list_of_numbers)
         outputs = [_output(leaf, level) for leaf in tree.leaves]
     if has_aux:
@@ -113,7 +124,10 @@ def _without_aux(result: Any) -> tuple[Any, Any]:
 
 
 def _output(leaf: Any, level: int) -> tuple[Array, Tangent | None]:
-    if not isinstance(leaf, Carrier):
+    if isinstance(leaf, Carrier):
+        if (state := leaf._state or leaf._read())[2] == level:
+            return state[:2]
+    else:
         if not (np.isscalar(leaf) or isinstance(leaf, list) or hasattr(leaf, "__array__")):
             raise TypeError(
                 f"The function returned a {type(leaf).__name__}. Return arrays, numbers, or tuples and dicts of them."

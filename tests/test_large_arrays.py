@@ -1,0 +1,71 @@
+"""The shortcuts for large arrays give what the plain paths give."""
+
+import warnings
+
+import numpy
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import udiff
+import udiff.numpy as np
+from tests.harness import differences
+
+RNG = numpy.random.default_rng(0)
+
+
+def test_threads_give_numpys_values_and_one_warning():
+    x = RNG.normal(size=(600, 1000))
+    y, slope = udiff.jvp(lambda x: np.sin(3 * x) / (1 + x * x), (x,), (1.0,))
+    assert_array_equal(y, numpy.sin(3 * x) / (1 + x * x))
+    assert_allclose(slope, (3 * numpy.cos(3 * x) - 2 * x * y) / (1 + x * x), atol=1e-14)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        udiff.jvp(np.log, (x,), (1.0,))
+    assert len(caught) == 1
+
+
+def test_results_in_reused_memory_stay_intact():
+    x = RNG.normal(size=400_000)
+    kept = [udiff.jvp(lambda x, k=k: k * x * x, (x,), (1.0,))[1][::2] for k in range(8)]
+    for k, slope in enumerate(kept):
+        assert_allclose(slope, 2 * k * x[::2])
+
+
+def test_short_axes():
+    def energy(np, r):
+        d = r[:, None] - r
+        return np.sum(np.exp(-np.sum(d * d, axis=-1)) * np.sum(np.cross(r, r[::-1]) / r[:, :1], 1))
+
+    r = RNG.uniform(1, 2, (40, 3))
+    value, gradient = udiff.value_and_grad(lambda r: energy(np, r))(r)
+    assert value == energy(numpy, r)
+    assert_allclose(gradient, differences(lambda r: energy(numpy, r))(r), atol=1e-8)
+
+
+def test_gathered_rows_give_a_canonical_matrix():
+    first, second = RNG.integers(30, size=(2, 5000))
+
+    def f(np, x):
+        a, b = x.reshape(-1, 3)[first], x.reshape(-1, 3)[second]
+        return np.concatenate([(np.cross(a, b) / np.sum(a * b, 1, keepdims=True)).reshape(-1), x[:7], numpy.ones(2)])
+
+    x = RNG.uniform(1, 2, 90)
+    matrix = udiff.jacobian(lambda x: f(np, x), sparse=True)(x)
+    assert all((numpy.diff(row) > 0).all() for row in numpy.split(matrix.indices, matrix.indptr))
+    assert_allclose(matrix.toarray(), differences(lambda x: f(numpy, x))(x), atol=1e-9)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-4, -0.5])
+def test_covariance_matrices(noise):
+    t, y = numpy.linspace(0, 10, 130), RNG.normal(size=130)
+    base = numpy.exp(-((t[:, None] - t) ** 2))
+
+    def likelihood(np, p):
+        k = p[0] * base + p[1] * numpy.eye(130)
+        return y @ np.linalg.solve(k, y) + np.linalg.slogdet(k)[1]
+
+    value, gradient = udiff.value_and_grad(lambda p: likelihood(np, p))([2.0, noise])
+    inverse = numpy.linalg.inv(2 * base + noise * numpy.eye(130))
+    slope = inverse - numpy.outer(inverse @ y, inverse @ y)
+    assert_allclose(value, likelihood(numpy, [2.0, noise]), rtol=1e-10)
+    assert_allclose(gradient, [numpy.sum(slope * base), numpy.trace(slope)], rtol=1e-6)
