@@ -1,3 +1,5 @@
+import numpy
+
 from tests.cases.point import HOLES, INDEX, MASK, C, X, cplx, cube
 
 CASES = {
@@ -60,3 +62,9 @@ CASES = {
         )
     ],
 }
+
+if hasattr(numpy, "minmax"):
+    CASES["minmax"] = lambda np, x: [*np.minmax(x, 1), *np.minmax(x, 0, initial=(0.3, x[0, 0] / 2), where=MASK)]
+if hasattr(numpy, "top_k"):
+    CASES["top_k"] = lambda np, x: [*np.top_k(x, 2), np.top_k(x, 3, axis=None, mode="smallest")[0]]
+    CASES["descending"] = lambda np, x: [np.sort(x, descending=True), np.partition(x, 1, descending=True)[:, 1]]

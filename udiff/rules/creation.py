@@ -73,7 +73,9 @@ def _full_like(
 ) -> Array:
     dtype = np.dtype(dtype or a.dtype)
     require_room(fill_value, dtype)
-    return _full(a.shape if shape is None else shape, fill_value, dtype, "F" if order == "F" else "C")
+    layout = innermost(a)
+    is_fortran = order == "F" or (order != "C" and isinstance(layout, np.ndarray) and layout.flags.fnc)
+    return _full(a.shape if shape is None else shape, fill_value, dtype, "F" if is_fortran else "C")
 
 
 @composite(np.arange, creates=True)
@@ -88,7 +90,10 @@ def _arange(
 
 def _ramp(dstart: Tangent, dstop: Tangent, num: int, endpoint: bool, axis: int) -> Tangent:
     fractions = np.linspace(0, 1, num, endpoint).reshape((num, *(1,) * max(dstart.ndim, dstop.ndim)))
-    return moved(dstart * (1 - fractions) + dstop * fractions, 0, axis)
+    from_start, from_stop = dstart * (1 - fractions), dstop * fractions
+    if not (dstart.all_finite() and dstop.all_finite()):  # neither end depends on the other
+        from_start, from_stop = from_start.keep(fractions < 1), from_stop.keep(fractions > 0)
+    return moved(from_start + from_stop, 0, axis)
 
 
 @formula(np.linspace)

@@ -10,6 +10,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from udiff.boxes import Array, Function, as_array, find_box, is_complex, is_moving, overridable, quiet, value_of
 from udiff.rules.kinds import Composite, F, formula, register
 from udiff.tangents import Tangent
@@ -29,6 +31,14 @@ def _with_value(ans: Array, a: Array, value: Array, *, da: Tangent) -> Tangent:
 def cast(da: Tangent, a: Array, ans: Array) -> Tangent:
     """The tangent of `a` once that is cast to the type of `ans`."""
     return da.real if is_complex(a) and not is_complex(ans) else da
+
+
+def in_type(a: Array, da: Tangent, dtype: Any) -> tuple[Array, Tangent]:
+    """An argument in the type that NumPy computes with."""
+    if a.dtype == dtype:
+        return a, da
+    converted = (a if np.dtype(dtype).kind == "c" else np.real(a)).astype(dtype)
+    return converted, cast(da, a, converted)
 
 
 def values_of(item: Any) -> Any:

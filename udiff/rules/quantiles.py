@@ -61,35 +61,38 @@ def _interpolated(a: Array, q: Array, axis: Any, method: str, weights: Array, wh
     axes = axes_of(axis, a.ndim)
     rows = lanes(a, axes)
     ranking = _Ranking(rows.reshape(-1, rows.shape[-1]))
-    steps, q = np.arange(ranking.length), q.reshape(-1)
-    count = np.sum(~np.isnan(value_of(ranking.rows)), axis=-1, keepdims=True)
-    options: dict[str, Any] = {"method": method}
-    if weights is not None:
-        weights = lanes(aligned(value_of(weights), a.shape, axes), axes).reshape(ranking.order.shape)
-        options["weights"] = np.take_along_axis(weights, ranking.order, -1)
-
-    # The quantile of the ranks themselves is the fractional rank, whatever the method.
-    labels: Array = steps * np.ones((1 if weights is None else len(weights), 1))
-    if skips_nan and possibly(count < ranking.length):
-        labels = np.where(steps < np.maximum(count, 1), steps, np.nan)
-    locate = np.nanquantile if skips_nan else np.quantile
-    rank = locate(labels, value_of(q) / whole, axis=-1, **options).T
-    rank = np.where((count == ranking.length) | skips_nan, rank, ranking.length - 1)  # NaN sorts last, and wins
+    count, q = np.sum(~np.isnan(value_of(ranking.rows)), axis=-1, keepdims=True), q.reshape(-1) / whole
+    last = np.maximum(count - 1, 0)
+    if method in _PLOTTING_POSITIONS:
+        alpha, beta = _PLOTTING_POSITIONS[method]
+        position = q * (count + (1 - alpha - beta)) + (alpha - 1)
+        rank = np.clip(value_of(position), 0, last)
+    else:
+        if weights is not None:
+            weights = lanes(aligned(value_of(weights), a.shape, axes), axes).reshape(ranking.order.shape)
+        rank = _stepped_rank(ranking, last if skips_nan else ranking.length - 1, value_of(q), method, weights)
+    if not skips_nan:  # NaN sorts last, and is the result
+        rank = np.where(count < ranking.length, ranking.length - 1, rank)
     low, high = np.floor(rank).astype(np.intp), np.ceil(rank).astype(np.intp)
     share = rank - low
     lower, upper = ranking.pair(low, high, share == 0.5)
     between = np.where(share > 0, lower * (1 - share) + upper * share, lower)
     if is_moving(q) and method in _PLOTTING_POSITIONS:
-        between = between + _by_level(ranking, low, count, q / whole, *_PLOTTING_POSITIONS[method])
+        # The slope in q is that of the segment to the right, or at the top to the left.
+        low = np.maximum(np.minimum(low, last - 1), 0)
+        lower, upper = ranking.pair(low, np.minimum(low + 1, last))
+        between = between + np.where(value_of(position) == rank, (upper - lower) * (position - rank), 0)
     return between.T
 
 
-def _by_level(ranking: _Ranking, low: Array, count: Array, q: Array, alpha: float, beta: float) -> Array:
-    """A term with the derivative of a quantile in `q`: the slope to the right, or at the top to the left."""
-    rank = q * (count + 1 - alpha - beta) + alpha - 1
-    low = np.maximum(np.minimum(low, count - 2), 0)
-    lower, upper = ranking.pair(low, np.minimum(low + 1, count - 1))
-    return np.where((rank >= 0) & (rank <= count - 1), (upper - lower) * (rank - value_of(rank)), 0)
+def _stepped_rank(ranking: _Ranking, last: Array, q: Array, method: str, weights: Array) -> Array:
+    """The quantile of the ranks themselves is the rank that a method picks."""
+    steps = np.arange(ranking.length, dtype=float)
+    if weights is not None:
+        steps, weights = np.broadcast_to(steps, weights.shape), np.take_along_axis(weights, ranking.order, -1)
+    if possibly(last < ranking.length - 1):
+        return np.nanquantile(np.where(steps <= last, steps, np.nan), q, axis=-1, method=method, weights=weights).T
+    return np.quantile(np.atleast_2d(steps), q, axis=-1, method=method, weights=weights).T
 
 
 # NumPy is never told `overwrite_input`: it would sort the value in place, and leave the tangent.

@@ -58,7 +58,7 @@ def _resize(ans: Array, a: Array, new_shape: Any, *, da: Tangent) -> Tangent:
     return _among_zeros(da, ans, np.resize, new_shape)
 
 
-register(Reused(), *named("append block column_stack dstack hstack vstack row_stack insert select"))
+register(Reused(), *named("append block column_stack dstack hstack vstack row_stack insert select top_k"))
 
 
 @composite(np.diag, always=True)
@@ -184,12 +184,13 @@ def _sort_complex(a: Array) -> Array:
 
 @formula(np.partition)
 def _partition(
-    ans: Array, a: Array, kth: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, da: Tangent
-) -> Tangent:
+    ans: Array, a: Array, kth: Any, axis: Any = -1, kind: Any = None, order: Any = None, descending: Any = None,
+    *, da: Tangent,
+) -> Tangent:  # fmt: skip
     # argpartition may arrange the rest otherwise than partition did, so match them by rank.
     a, da, axis = (a.reshape(-1), da.reshape(-1), 0) if axis is None else (a, da, axis)
     ranks = np.argsort(np.argsort(value_of(ans), axis, kind="stable"), axis)
-    places = np.argpartition(value_of(a), kth, axis)
+    places = np.argpartition(value_of(a), kth, axis, **({"descending": True} if descending else {}))
     by_rank = np.argsort(np.take_along_axis(value_of(a), places, axis), axis, kind="stable")
     sources = np.take_along_axis(places, np.take_along_axis(by_rank, ranks, axis), axis)
     return da[index_along(a.shape, sources, axis)]

@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from udiff import tangents
 from udiff.boxes import Array, Function, Shape, as_array, is_complex, is_moving, possibly, value_of
-from udiff.rules.equivalents import cast
-from udiff.rules.kinds import Composite, Formula, Operand, Reused, composite, formula, register
+from udiff.rules.equivalents import cast, in_type
+from udiff.rules.kinds import Composite, Formula, Operand, Reused, composite, formula, named, register
 from udiff.rules.kinks import unit
 from udiff.rules.ties import votes
 from udiff.rules.ufuncs import attains
@@ -74,17 +74,10 @@ def _prod(
     ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     initial: Operand = None, where: Operand = True, *, da: Tangent, dinitial: Tangent,
 ) -> Tangent:  # fmt: skip
-    axes, (a, da) = axes_of(axis, a.ndim), _factors(a, da, ans)
+    axes, (a, da) = axes_of(axis, a.ndim), in_type(a, da, ans.dtype)
     a = a if where is True else np.where(where, a, 1)
     total = (_masked(da, where) * _product_of_others(a, axes)).sum(axes, keepdims)
     return total * initial + dinitial * np.prod(a, axes, keepdims=keepdims) if dinitial else total
-
-
-def _factors(a: Array, da: Tangent, ans: Array) -> tuple[Array, Tangent]:
-    """Factors in the type that they are multiplied in."""
-    if a.dtype == ans.dtype:
-        return a, da
-    return (a if is_complex(ans) else np.real(a)).astype(ans.dtype), cast(da, a, ans)
 
 
 def _can_divide(product: Array) -> bool:
@@ -134,6 +127,14 @@ def extreme_tangent(
 @composite(np.ptp)
 def _ptp(a: Array, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+@composite(*named("minmax"))
+def _minmax(
+    a: Array, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Operand = True
+) -> tuple[Array, Array]:
+    low, high = initial if isinstance(initial, tuple) else (initial, initial)
+    return np.min(a, axis, None, keepdims, low, where), np.max(a, axis, None, keepdims, high, where)
 
 
 def _spread(a: Array, axis: Any, ddof: Any, where: Operand, mean: Operand, correction: Any) -> tuple[Array, Any]:
@@ -205,14 +206,21 @@ register(Reused(), np.cumulative_sum, np.cumulative_prod)
 
 @formula(np.cumsum)
 def _cumsum(ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, *, da: Tangent) -> Tangent:
-    return cast(da, a, ans).reshape(ans.shape).along(np.cumsum, axis or 0)
+    return _running_sum(cast(da, a, ans).reshape(ans.shape), (axis or 0) % ans.ndim)
+
+
+def _running_sum(da: Tangent, axis: int) -> Tangent:
+    if da.all_finite():
+        return da.along(np.cumsum, axis)
+    # As a matrix product, the sum would carry an infinite entry back to earlier elements.
+    return da.linear(lambda rows: np.cumsum(rows, axis=axis + 1))
 
 
 @formula(np.cumprod)
 def _cumprod(ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, *, da: Tangent) -> Tangent:
-    (a, da), axis = _factors(a.reshape(ans.shape), da.reshape(ans.shape), ans), (axis or 0) % ans.ndim
+    (a, da), axis = in_type(a.reshape(ans.shape), da.reshape(ans.shape), ans.dtype), (axis or 0) % ans.ndim
     if _can_divide(ans) or not a.size:
-        return (da / a).along(np.cumsum, axis) * ans
+        return _running_sum(da / a, axis) * ans
     # With a zero factor there is no dividing: double the length of the partial products instead.
     reach = 1
     while reach < a.shape[axis]:

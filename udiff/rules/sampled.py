@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from udiff import tangents
-from udiff.boxes import Array, is_complex, is_moving, possibly, value_of
-from udiff.rules.equivalents import equivalent
+from udiff.boxes import Array, as_array, is_complex, is_moving, possibly, value_of
+from udiff.rules.equivalents import equivalent, in_type
 from udiff.rules.kinds import Operand, Reused, formula, register
 from udiff.rules.reductions import axes_of
 from udiff.tangents import Tangent, policy
@@ -19,12 +19,12 @@ register(Reused(), np.diff, np.ediff1d, np.trapezoid)
 
 
 @equivalent(np.gradient)
-def _gradient(ans: Any, f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Any:
+def _gradient(ans: Any, f: Array, *spacings: Operand, axis: Any = None, edge_order: int = 1) -> Any:
     axes = axes_of(axis, f.ndim)
-    spacings = spacings if len(spacings) == len(axes) else (spacings or (np.float64(1),)) * len(axes)
+    spacings = spacings if len(spacings) == len(axes) else (spacings or (1,)) * len(axes)
     f = f if f.dtype.kind in "fc" else f.astype(float)
     slopes = [
-        np.moveaxis(_slopes(np.moveaxis(f, axis, -1), spacing, edge_order), -1, axis)
+        np.moveaxis(_slopes(np.moveaxis(f, axis, -1), as_array(spacing), edge_order), -1, axis)
         for axis, spacing in zip(axes, spacings, strict=True)
     ]
     return slopes[0] if len(slopes) == 1 else slopes
@@ -59,7 +59,7 @@ def _interp(
     *, dx: Tangent, dxp: Tangent, dfp: Tangent, dleft: Tangent, dright: Tangent, dperiod: Tangent,
 ) -> Tangent:  # fmt: skip
     """At a knot the slope is that of the segment to its right; at the last knot, to its left."""
-    x, xp, fp = _as_type(x, np.float64), _as_type(xp, np.float64), _as_type(fp, ans.dtype)
+    (x, dx), (xp, dxp), (fp, dfp) = in_type(x, dx, float), in_type(xp, dxp, float), in_type(fp, dfp, ans.dtype)
     if period is not None:
         period, dperiod = np.abs(period), dperiod * np.sign(value_of(period))
         order = np.argsort(value_of(xp % period))
@@ -94,10 +94,6 @@ def _interp(
         if dfill and period is None:
             change = change.keep(~is_outside) + dfill.keep(is_outside)
     return change
-
-
-def _as_type(a: Array, dtype: Any) -> Array:
-    return a if a.dtype == dtype else a.astype(dtype)
 
 
 def _kept(tangent: Tangent, mask: Array) -> Tangent:

@@ -50,5 +50,4 @@ def _difference(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
 
 @composite(np.setxor1d)
 def _symmetric_difference(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
-    union = _union(ar1, ar2)
-    return union[~(np.isin(union, ar1) & np.isin(union, ar2))]
+    return np.sort(np.concatenate([_difference(ar1, ar2, assume_unique), _difference(ar2, ar1, assume_unique)]))

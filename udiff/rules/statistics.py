@@ -9,7 +9,7 @@ import numpy as np
 
 from udiff import tangents
 from udiff.boxes import Array, as_array, is_complex, value_of
-from udiff.rules.equivalents import equivalent
+from udiff.rules.equivalents import equivalent, in_type
 from udiff.rules.kinds import formula
 from udiff.rules.reductions import aligned, axes_of
 from udiff.tangents import Tangent
@@ -48,8 +48,9 @@ def _cov(
         y, dy = _variables(y, dy, not rowvar and y.ndim == 2 and y.shape[0] != 1)
         dx = tangents.concatenate([dx, dy], [x.shape, y.shape], 0, x.size + y.size)
         x = np.concatenate([x, y])
-    if is_complex(x) and not is_complex(ans):
-        x, dx = x.real, dx.real
+    x, dx = in_type(x, dx, ans.dtype)
+    if aweights is not None:
+        aweights, daweights = in_type(aweights, daweights, float)
     ddof = (0 if bias else 1) if ddof is None else ddof
     counts = np.ones(x.shape[1]) if fweights is None else fweights
     weights = counts if aweights is None else counts * aweights

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, as_array
+from udiff.boxes import Array, value_of
+from udiff.rules.creation import require_room
 from udiff.rules.kinds import Operand, composite
 from udiff.rules.rearranging import index_along
 
@@ -30,36 +31,33 @@ def _write_flat(a: Array, positions: Array, values: Array) -> None:
         a[...] = values[-1]
 
 
-def _cycled(values: Array, positions: Array) -> Array:
-    return values.reshape(-1)[positions % values.size]
-
-
 @composite(np.put, always=True)
 def _put(a: Any, ind: Any, v: Array, mode: str = "raise") -> None:
     positions = np.take(np.arange(a.size), np.asarray(ind, np.intp).reshape(-1), mode=mode)
     if v.size:
-        _write_flat(a, positions, _cycled(v, np.arange(positions.size)))
+        _write_flat(a, positions, np.resize(v, positions.size))
 
 
-def _marked(a: Array, mask: Any) -> Array:
-    if np.size(mask) != a.size:
+def _marks(a: Array, mask: Array) -> Array:
+    if mask.size != a.size:
         raise ValueError("mask and data must be the same size")
-    return np.flatnonzero(as_array(mask))
+    return value_of(mask).reshape(a.shape)
 
 
 @composite(np.place, always=True)
-def _place(arr: Any, mask: Any, vals: Array) -> None:
-    positions = _marked(arr, mask)
+def _place(arr: Any, mask: Array, vals: Array) -> None:
+    positions = np.flatnonzero(_marks(arr, mask))
     if positions.size and not vals.size:
         raise ValueError("Cannot insert from an empty array!")
     np.put(arr, positions, vals)
 
 
 @composite(np.putmask, always=True)
-def _putmask(a: Any, mask: Any, values: Array) -> None:
-    positions = _marked(a, mask)
+def _putmask(a: Any, mask: Array, values: Array) -> None:
+    marks = _marks(a, mask)
+    require_room(values, a.dtype)
     if values.size:
-        _write_flat(a, positions, _cycled(values, positions))
+        a[...] = np.where(marks, np.resize(values, a.shape).astype(a.dtype), a)
 
 
 @composite(np.put_along_axis, always=True)
