@@ -85,6 +85,8 @@ JACOBIANS = {
     "histogram of equals": (lambda x: np.histogram_bin_edges(x, 1), [1, 1], numpy.full((2, 2), 1 / 2)),
     # Knots take the segment to their right, and the last one that to its left.
     "interp at the knots": (lambda x: np.interp(x, [0, 1, 2], [0, 1, 4]), [0, 1, 2], numpy.diag([1, 3, 3])),
+    "interp among falling knots": (lambda x: np.interp(1.5, [2, 1, 0], x), [0, 1, 4], [0, 0, 1]),
+    "quantile of tied integers": (lambda q: np.quantile([0, 0, 4], q), 0.75, 8),
     "interp at a jump": (lambda x: np.interp(1, [0, 1, 1], x), [0, 1, 4], [0, 0, 1]),
     "quantile at the knots": (lambda q: np.quantile([0, 1, 4], q), [0, 0.5, 1], numpy.diag([2, 6, 6])),
     # A cast to real drops the imaginary slope too.
@@ -161,6 +163,26 @@ def test_a_trimmed_zero_that_moves(f):
 def test_a_derivative_with_nowhere_to_go(f, error):
     with pytest.raises(error):
         udiff.jacobian(f)(numpy.array([1.0, 2.0]))
+
+
+def test_interp_among_knots_out_of_order():
+    rng = numpy.random.default_rng(0)
+    knots, at = numpy.arange(12) + rng.normal(0, 2, 12), rng.uniform(0, 11, 50)
+    jacobian = udiff.jacobian(lambda x: np.interp(at, knots, x))(rng.normal(size=12))
+    known = ~numpy.isnan(jacobian).any(axis=1)
+    expected = numpy.transpose([numpy.interp(at, knots, column) for column in eye(12)])
+    assert known.sum() > 25
+    assert_allclose(jacobian[known], expected[known], atol=1e-14)
+
+
+@pytest.mark.parametrize("f", [lambda y: np.diff(y, 0), lambda y: np.polyder(y, 0), np.trim_zeros, np.require])
+def test_an_argument_handed_back_is_no_copy(f):
+    def doubled_through(x):
+        y = x + 1
+        f(y)[...] *= 2
+        return y
+
+    assert_array_equal(udiff.jacobian(doubled_through)(numpy.ones(2)), 2 * eye(2))
 
 
 EVERY_SIZE = """average corrcoef cov cumprod cumsum cumulative_prod diff ediff1d gradient histogram

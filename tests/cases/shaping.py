@@ -1,7 +1,3 @@
-import warnings
-
-import numpy
-
 from tests.cases.point import INDEX, MASK, PICK, C, cube
 from tests.harness import needs_numbers
 
@@ -82,12 +78,3 @@ CASES = {
     "take wrap": lambda np, x: np.take(x, [13, -1], mode="wrap"),
     "empty": lambda np, x: [x[:0].sum() + x[0, 0], np.concatenate([x[:, :0], x], axis=1), x[:0] @ C.T],
 }
-
-
-def row_stack(np, x):
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return np.row_stack([x, x[0]])
-
-
-if hasattr(numpy, "row_stack"):
-    CASES["row_stack"] = row_stack

@@ -108,7 +108,8 @@ def rehosted(func: Function) -> Function:
 
 def _reuse(rule: Reused, func: Function, args: Args, kwargs: Keywords) -> Any:
     result = rehosted(func)(*args, **kwargs)
-    return result if rule.always else mapped(detached, result)
+    is_argument = isinstance(result, Carrier) and any(result is x for x in (*args, *kwargs.values()))
+    return result if rule.always or is_argument else mapped(detached, result)
 
 
 def _call_back(rule: CallsBack, func: Function, args: Args, kwargs: Keywords) -> Any:

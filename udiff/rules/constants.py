@@ -17,7 +17,8 @@ register(
 register(
     Constant(),
     *named("""around round fix array2string array_repr array_str can_cast common_type einsum_path
-    iscomplexobj isrealobj min_scalar_type ndim result_type shape size"""),
+    format_float_positional format_float_scientific iscomplexobj isfortran isrealobj isscalar iterable
+    min_scalar_type ndim result_type shape size"""),
 )
 register(
     Refused("A file holds no derivative: save x.value, and the Jacobians that you need."),

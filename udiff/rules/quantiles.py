@@ -59,7 +59,7 @@ def _interpolated(a: Array, q: Array, axis: Any, method: str, weights: Array, wh
     if not q.size or not a.size:
         return None
     axes = axes_of(axis, a.ndim)
-    rows = lanes(a, axes)
+    rows = lanes(a if a.dtype.kind in "fc" else a.astype(float), axes)
     ranking = _Ranking(rows.reshape(-1, rows.shape[-1]))
     count, q = np.sum(~np.isnan(value_of(ranking.rows)), axis=-1, keepdims=True), q.reshape(-1) / whole
     last = np.maximum(count - 1, 0)

@@ -10,12 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from udiff import tangents
 from udiff.boxes import Array, as_array, is_complex, is_moving, possibly, value_of
 from udiff.rules.equivalents import equivalent, in_type
-from udiff.rules.kinds import Operand, Reused, formula, register
+from udiff.rules.kinds import Operand, Reused, formula, named, register
 from udiff.rules.reductions import axes_of
 from udiff.tangents import Tangent, policy
 from udiff.tangents.kernels import all_finite, getitem
 
-register(Reused(), np.diff, np.ediff1d, np.trapezoid)
+register(Reused(), *named("diff ediff1d trapezoid trapz"))
 
 
 @equivalent(np.gradient)
@@ -70,11 +70,13 @@ def _interp(
         x, dx = x % period, dx - dperiod * value_of(x // period)
 
     at, knots = value_of(x), value_of(xp)
-    low = np.clip(np.searchsorted(knots, at, "right") - 1, 0, max(xp.size - 2, 0))
+    after = at > knots[-1]
+    before = (at < knots[0]) & ~after
+    low = np.where(after, xp.size, np.where(before, 0, np.searchsorted(knots, at, "right") - 1))
+    low = np.clip(low, 0, max(xp.size - 2, 0))
     high = np.minimum(low + 1, xp.size - 1)
     (x0, x1), (f0, f1) = ((getitem(table, (low,)), getitem(table, (high,))) for table in (xp, fp))
     width = x1 - x0
-    before, after = at < knots[0], at > knots[-1]
     at_high = ~before & (after | (value_of(width) == 0) | (value_of(x0) == -np.inf))
     is_level = before | at_high
     share = np.where(is_level, at_high, (x - x0) / width)
@@ -90,6 +92,10 @@ def _interp(
     change = blended(dfp, uses_low, uses_high)
     if not (dx.is_zero and dxp.is_zero):
         change = change + _kept((dx - blended(dxp, ~at_high, ~before)) * ((f1 - f0) / width), ~is_level)
+    if possibly(descents := knots[1:] < knots[:-1]):
+        # Among knots out of order, NumPy's search may end in another segment than ours.
+        is_lost = ~(is_level | np.isclose(value_of(f0 + (f1 - f0) * share), value_of(ans), rtol=1e-9, atol=0))
+        change = change * np.where(is_lost & np.any(descents), np.nan, 1.0)
     for dfill, is_outside in ((dleft, before), (dright, after)):
         if dfill and period is None:
             change = change.keep(~is_outside) + dfill.keep(is_outside)
