@@ -13,5 +13,6 @@ CASES = {
     "shifts": lambda np, x: [np.fft.fftshift(x), np.fft.ifftshift(x, axes=0)],
     "frequencies": lambda np, x: [np.fft.fftfreq(5, x[0, 0]), np.fft.rfftfreq(4, d=x[0, 1])],
     "sinc": lambda np, x: [np.sinc(x), np.sinc(x - x[0, 0]), np.sinc(cplx(x))],
+    "i0": lambda np, x: np.i0(x - 0.5),
     "angle": lambda np, x: [np.angle(cplx(x)), np.angle(cplx(x) - 1, deg=True) / 90, np.angle(x - 0.5) * x],
 }

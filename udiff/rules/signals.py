@@ -1,4 +1,4 @@
-"""`sinc` and `angle`: elementwise functions that NumPy writes in Python."""
+"""`sinc`, `i0` and `angle`: elementwise functions that NumPy writes in Python."""
 
 from __future__ import annotations
 
@@ -33,6 +33,13 @@ elementwise(sinc_derivative, lambda ans, y, order: sinc_derivative(y, order + 1)
 @formula(np.sinc)
 def _sinc(ans: Array, x: Array, *, dx: Tangent) -> Tangent:
     return dx * (math.pi * sinc_derivative(math.pi * x, 1))
+
+
+@formula(np.i0)
+def _i0(ans: Array, x: Array, *, dx: Tangent) -> Tangent:
+    from scipy.special._ufuncs import i1
+
+    return dx * i1(x)
 
 
 @composite(np.angle)

@@ -38,7 +38,7 @@ def _inverse(y: Operand) -> Operand:
     return 1.0 / y if type(y) not in (int, float, complex, bool) or y else math.inf
 
 
-def _power_by_base(ans: Array, x: Operand, y: Operand) -> Slope:
+def power_by_base(ans: Array, x: Operand, y: Operand) -> Slope:
     if isinstance(y, (int, float)):
         y = float(y)
         if y in (0, 1):
@@ -49,7 +49,7 @@ def _power_by_base(ans: Array, x: Operand, y: Operand) -> Slope:
     return 1.0, y * x ** (np.where(flat, 1, y - 1) if possibly(flat) else y - 1), np.real(exponent) < 0.5
 
 
-def _power_by_exponent(ans: Array, x: Operand, y: Operand) -> Slope:
+def power_by_exponent(ans: Array, x: Operand, y: Operand) -> Slope:
     x, exponent = x + 0j if is_complex(ans) else x * 1.0, np.real(value_of(y))
     vanishes = (value_of(x) == 0) & (exponent > 0)  # 0 ** y is 0 for all such y
     if not possibly(vanishes):
@@ -64,7 +64,7 @@ def _gap(x: Operand, y: Operand) -> Array:
     return np.where(undefined & (value_of(x) == value_of(y)), 0, gap) if possibly(undefined) else gap
 
 
-def _sign(x: Array) -> Array:
+def abs_slope(x: Array) -> Array:
     if is_complex(x):
         return np.conjugate(unit(x, np.abs(x)))
     return kink(np.sign(value_of(x)), x, is_moving(x) and value_of(x) == 0)
@@ -80,7 +80,14 @@ def _quotient(ans: Array, x: Operand, y: Operand) -> Array:
 
 
 def _arcsine_slope(x: Array) -> Array:
-    return 1 / (np.sqrt(1 - x) * np.sqrt(1 + x)) if is_complex(x) else 1 / np.sqrt(_one_minus_square(x))
+    if is_complex(x):
+        return 1 / (np.sqrt(_one_plus(-x)) * np.sqrt(_one_plus(x)))
+    return 1 / np.sqrt(_one_minus_square(x))
+
+
+def _one_plus(z: Array) -> Array:
+    """1 + z, keeping the sign of a zero imaginary part, which picks the side of a branch cut."""
+    return -(-z - 1)
 
 
 @overridable
@@ -92,8 +99,8 @@ elementwise(np.add, lambda ans, x, y: 1, lambda ans, x, y: 1)
 elementwise(np.subtract, lambda ans, x, y: 1, lambda ans, x, y: -1)
 elementwise(np.multiply, lambda ans, x, y: y, lambda ans, x, y: x)
 elementwise(np.divide, lambda ans, x, y: (1.0, _inverse(y), STEEP), lambda ans, x, y: (-1.0, ans / y, STEEP))
-elementwise(np.power, _power_by_base, _power_by_exponent)
-elementwise(np.float_power, _power_by_base, _power_by_exponent)
+elementwise(np.power, power_by_base, power_by_exponent)
+elementwise(np.float_power, power_by_base, power_by_exponent)
 elementwise(np.remainder, lambda ans, x, y: 1, _quotient)
 elementwise(np.fmod, lambda ans, x, y: 1, _quotient)
 elementwise(np.positive, lambda ans, x: 1)
@@ -102,9 +109,9 @@ elementwise(np.square, lambda ans, x: (2.0, x, GENTLE))
 elementwise(np.reciprocal, lambda ans, x: (-1.0, ans * ans, STEEP))
 elementwise(np.sqrt, lambda ans, x: 0.5 / ans)
 elementwise(np.cbrt, lambda ans, x: (1 / 3, 1 / (ans * ans), STEEP))
-elementwise(np.absolute, lambda ans, x: _sign(x), finish=lambda dy, x: dy.real if is_complex(x) else dy)
-elementwise(np.fabs, lambda ans, x: _sign(x))
-elementwise(np.copysign, lambda ans, x, y: _sign(x) * np.copysign(1, value_of(y)), None)
+elementwise(np.absolute, lambda ans, x: abs_slope(x), finish=lambda dy, x: dy.real if is_complex(x) else dy)
+elementwise(np.fabs, lambda ans, x: abs_slope(x))
+elementwise(np.copysign, lambda ans, x, y: abs_slope(x) * np.copysign(1, value_of(y)), None)
 elementwise(np.nextafter, lambda ans, x, y: 1, None)
 elementwise(np.ldexp, lambda ans, x, n: np.exp2(n), None)
 elementwise(np.heaviside, None, lambda ans, x, y: np.where(value_of(x) == 0, 1.0, 0.0))
@@ -135,7 +142,7 @@ elementwise(np.sinh, lambda ans, x: np.cosh(x))
 elementwise(np.cosh, lambda ans, x: np.sinh(x))
 elementwise(np.tanh, lambda ans, x: sech_squared(x))
 elementwise(np.arcsinh, lambda ans, x: 1 / np.cosh(ans) if is_complex(x) else 1 / np.hypot(1, x))
-elementwise(np.arccosh, lambda ans, x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+elementwise(np.arccosh, lambda ans, x: 1 / (np.sqrt(x - 1) * np.sqrt(_one_plus(x))))
 elementwise(np.arctanh, lambda ans, x: (1.0, 1 / _one_minus_square(x), STEEP))
 for _to_radians in (np.deg2rad, np.radians):
     elementwise(_to_radians, lambda ans, x: math.pi / 180)
