@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import numbers
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +22,7 @@ from udiff.boxes import Array, Box, Function, as_array, innermost, quiet
 from udiff.errors import DroppedDerivativeError
 from udiff.rules.kinds import Elementwise, rules
 from udiff.rules.products import product_rule
+from udiff.rules.sparse_products import is_asking_to_defer, sparse_operator
 from udiff.tangents.tangent import Few
 
 ndarray, float64 = np.ndarray, np.float64
@@ -66,7 +69,7 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
         elif kind in _NUMBERS or (kind is ndarray and other.dtype.kind in "fi"):
             y, dy = other, None
         elif getattr(other, "__array_ufunc__", True) is None or _outranks(other):
-            return NotImplemented
+            return sparse_operator(ufunc, self, other, reflected)
         else:
             level = 0
         if not level or push is None or watchers or rules[ufunc] is not builtin:
@@ -225,6 +228,10 @@ class DiffArray(ArrayMethods):
     def __array_function__(self, func: Function, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return apply(func, args, kwargs)
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # NumPy checks the version
+        return importlib.import_module("udiff.array_api")
+
     # Operators
 
     __add__, __radd__, __iadd__ = _operators(np.add, operator.add)
@@ -295,7 +302,7 @@ class DiffArray(ArrayMethods):
             and (dtype is None or dtype == object)
             and (self._has_derivative() or isinstance(self._value(), Box))
             and self.dtype.kind in "fc"
-        ):
+        ) or is_asking_to_defer(sys._getframe(1)):
             holder = np.empty((), object)  # lets numpy.array([a, b]) keep its elements
             holder[()] = self
             return holder

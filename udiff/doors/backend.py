@@ -15,6 +15,7 @@ from udiff.array.state import wrap
 from udiff.boxes import find_box
 from udiff.doors.multimethods import originals
 from udiff.doors.unumpy_names import RETIRED, translated
+from udiff.rules import scipy_fft
 from udiff.rules.kinds import rules
 
 
@@ -37,7 +38,7 @@ class DiffArrayBackend:
         The namespace that makes the values: NumPy by default, or one such as `dask.array`.
     """
 
-    __ua_domain__ = "numpy"
+    __ua_domain__ = ("numpy", scipy_fft.DOMAIN)
 
     def __init__(self, inner: Any = None) -> None:
         name = getattr(inner, "__name__", "numpy")
@@ -53,6 +54,8 @@ class DiffArrayBackend:
     def __ua_function__(self, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         func = originals.get(method)
         if func is None:
+            if method.domain == scipy_fft.DOMAIN:
+                return scipy_fft.fft_call(method, args, kwargs)
             func, args, kwargs = translated(method, args, kwargs)
             if func is None:
                 return NotImplemented
