@@ -82,6 +82,7 @@ JACOBIANS = {
     "quotient without a remainder": (lambda x: np.polydiv(x, [1, 0, 1])[0], [1, 0, 1], [[1, 0, 0]]),
     "vander at zero": (lambda x: np.vander(x, 3)[0], [0], [[0], [1], [0]]),
     "poly of the identity": (lambda x: np.poly(x)[1:], eye(2), [-eye(2), eye(2)]),
+    "polyfit without a residual": (lambda y: np.polyfit([-1, 0, 1], y, 1)[1], [1, 2, 3], [THIRD] * 3),
     "histogram of equals": (lambda x: np.histogram_bin_edges(x, 1), [1, 1], numpy.full((2, 2), 1 / 2)),
     # Knots take the segment to their right, and the last one that to its left.
     "interp at the knots": (lambda x: np.interp(x, [0, 1, 2], [0, 1, 4]), [0, 1, 2], numpy.diag([1, 3, 3])),
@@ -163,6 +164,13 @@ def test_a_trimmed_zero_that_moves(f):
 def test_a_derivative_with_nowhere_to_go(f, error):
     with pytest.raises(error):
         udiff.jacobian(f)(numpy.array([1.0, 2.0]))
+
+
+def test_characteristic_polynomial_with_a_wide_spectrum_and_a_tie():
+    rng = numpy.random.default_rng(0)
+    values, basis = numpy.append(1, numpy.geomspace(1, 1000, 11)), numpy.linalg.qr(rng.normal(size=(12, 12)))[0]
+    change = udiff.jvp(np.poly, (basis * values @ basis.T,), (eye(12),))[1]
+    assert_allclose(change[1:], -numpy.polyder(numpy.poly(values)), rtol=1e-9)
 
 
 def test_interp_among_knots_out_of_order():

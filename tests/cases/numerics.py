@@ -1,6 +1,8 @@
 import numpy
+from numpy.polynomial.polynomial import polygrid2d, polyval2d
+from numpy.testing.overrides import get_overridable_numpy_array_functions
 
-from tests.cases.point import GRID, HOLES, INDEX, MASK, C, X, cplx, cube, mutated
+from tests.cases.point import GRID, HOLES, INDEX, MASK, C, X, cplx, cube, mutated, square
 from tests.harness import needs_numbers
 
 MODES = ("full", "same", "valid")
@@ -63,6 +65,7 @@ CASES = {
     "interp left right": lambda np, x: np.interp(9 * x - 2, GRID, cplx(x)[2], x[0, 0], x[1, 1] ** 2),
     "interp period": lambda np, x: np.interp(9 * x - 4, GRID + x[1], x[2], left=x[0, 0], period=-2 - x[0, 1]),
     "interp one knot": lambda np, x: np.interp(x[0], [0.5], x[1, :1], right=2.0),
+    "kaiser": needs_numbers(lambda np, x: np.kaiser(5, 4 * x[0, 0])),
     "linspace": lambda np, x: [
         np.linspace(x[0, 0], x[0, 1], 5),
         *np.linspace(x[0], x[:, :1], 3, endpoint=False, retstep=True, axis=-1),
@@ -102,6 +105,10 @@ CASES = {
     "polyadd": lambda np, x: [np.polyadd(x[0], x[1, :2]), np.polysub([1, 2], x[0])],
     "polyder": lambda np, x: [np.polyder(x[0]), np.polyder(x[0], 2)],
     "polydiv": lambda np, x: [*np.polydiv(x[0], x[1, :3] + 1), *np.polydiv(x[0, :2], x[1]), *np.polydiv(x[0], 2)],
+    "polyfit": lambda np, x: [np.polyfit(GRID + x[0], x[1], 2), np.polyfit(GRID, x.T, 1, w=x[0])],
+    "polyfit full": lambda np, x: [np.polyfit(GRID + x[0], x[1], 2, full=True)[i] for i in (0, 1, 3)],
+    "polyfit cov": lambda np, x: [*np.polyfit(GRID + x[0], x[1], 1, cov=True), np.polyfit(x[0], C.T, 1, cov=True)[1]],
+    "poly of a matrix": lambda np, x: [np.poly(square(x)), np.poly(x[:, :3] - x[:, 1:].T)],
     "polyint": lambda np, x: [np.polyint(x[0], k=1.0), np.polyint(C[0], 2, x[1, :2])],
     "polymul": lambda np, x: [np.polymul(x[0], x[1]), np.polymul([0, 0, 2], x[1] * MASK[1])],
     "polyval": lambda np, x: [np.polyval(x[0], x[1:]), np.polyval(x[0] - X[0], 2), np.polyval([1, 0, 2], cplx(x))],
@@ -119,3 +126,6 @@ CASES = {
     "unwrap": lambda np, x: [np.unwrap(10 * x), np.unwrap(9 * x, x[1, 1], axis=0, period=2 + x[0, 0])],
     "vander": lambda np, x: [np.vander(x[0], 3), np.vander(x[0] - X[0], increasing=True), np.vander(x[0], 1)],
 }
+
+if polyval2d in get_overridable_numpy_array_functions():
+    CASES["polyval2d"] = needs_numbers(lambda np, x: [polyval2d(x[0], C[1], x[:2, :3]), polygrid2d(x[0], x[1], C)])

@@ -8,17 +8,25 @@ import numpy as np
 
 from udiff.boxes import Array, as_array, is_complex, overridable, possibly, value_of
 from udiff.rules.equivalents import equivalent, evaluated
-from udiff.rules.kinds import Reused, composite, formula, register
+from udiff.rules.kinds import Reused, composite, finders, formula, register
 from udiff.rules.kinks import kink
 from udiff.rules.rearranging import require_still
 from udiff.tangents import Tangent
+from udiff.tangents.policy import require_memory
 
-register(Reused(), np.polyadd, np.polysub, np.polyder, np.polyint, np.polyval)
+register(Reused(), np.polyadd, np.polysub, np.polyder, np.polyint, np.polyval, np.polyfit)
+
+
+def _for_power_series(func: Any) -> Reused | None:
+    """NumPy hands over a few functions of `numpy.polynomial`, which is slow to import."""
+    is_series = getattr(func, "__module__", None) == "numpy.polynomial.polynomial"
+    return Reused() if is_series and hasattr(func, "_implementation") else None
+
+
+finders.append(_for_power_series)
 
 _NOISE = 1e-6
 """Relative to the largest of its kind, a smaller difference is put down to rounding."""
-_CLUSTER = 1e-2
-"""Eigenvalues this close, for their size, may be one repeated value that rounding has split."""
 
 
 @formula(np.vander)
@@ -76,11 +84,7 @@ def _division(ans: Any, u: Array, v: Array) -> tuple[Array, Array]:
 def _poly(ans: Any, seq_of_zeros: Array) -> Array:
     zeros = np.atleast_1d(seq_of_zeros)
     if zeros.ndim == 2:
-        values = np.linalg.eigvals(value_of(zeros))
-        gaps = np.abs(values[:, None] - values) + np.diag(np.full(len(zeros), np.inf))
-        if possibly(gaps <= _CLUSTER * np.maximum(np.abs(values), _NOISE * np.max(np.abs(value_of(zeros))))):
-            return _characteristic(zeros)
-        zeros = np.linalg.eigvals(zeros)
+        return _characteristic(zeros)
     coefficients = np.ones(1)
     for zero in zeros:
         coefficients = np.concatenate([coefficients, [0]]) - zero * np.concatenate([[0], coefficients])
@@ -88,12 +92,21 @@ def _poly(ans: Any, seq_of_zeros: Array) -> Array:
 
 
 def _characteristic(a: Array) -> Array:
-    """By the Faddeev-LeVerrier recurrence, which is smooth where repeated eigenvalues are not."""
-    coefficients, product = [1.0], np.zeros(a.shape)
-    for k in range(1, len(a) + 1):
-        product = a @ (product + coefficients[-1] * np.eye(len(a)))
-        coefficients.append(-np.trace(product) / k)
-    return as_array(coefficients)
+    """The coefficients of det(z I - a), which is smooth where repeated eigenvalues are not.
+
+    Each is a Fourier coefficient on a circle of its own. With a singular value as the radius, no
+    other term is much larger there, so little is lost to cancellation.
+    """
+    n, sizes = len(a), np.linalg.svdvals(value_of(a))
+    require_memory(n * (n + 1), 4 * n * n)
+    scale = np.where(sizes[0] > 0, sizes[0], 1)
+    sizes = np.concatenate([np.ones(1), sizes / scale])
+    least = np.min(sizes, where=sizes > _NOISE**2, initial=1)
+    radii = np.maximum(sizes[:n], least / 1000)  # singular values that are only rounding would underflow
+    turns = np.exp(2j * np.pi * (np.arange(n + 1) + 0.25) / (n + 1))  # clear of real eigenvalues
+    z, k = radii[:, None] * turns, np.arange(1, n + 1)
+    samples = np.linalg.det(z[..., None, None] * np.eye(n) - a / scale)
+    return np.concatenate([np.ones(1), np.mean(samples / z ** (n - k[:, None]), axis=1) * scale**k])
 
 
 @overridable

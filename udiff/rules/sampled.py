@@ -15,7 +15,7 @@ from udiff.rules.reductions import axes_of
 from udiff.tangents import Tangent, policy
 from udiff.tangents.kernels import all_finite, getitem
 
-register(Reused(), *named("diff ediff1d trapezoid trapz"))
+register(Reused(), *named("diff ediff1d kaiser trapezoid trapz"))
 
 
 @equivalent(np.gradient)
