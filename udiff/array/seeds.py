@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from udiff.array.state import Carrier, as_value
-from udiff.boxes import Array, as_array, frozen, is_complex, value_of
+from udiff.boxes import Array, Shape, as_array, frozen, is_complex, value_of
 from udiff.errors import NoRuleError
 from udiff.rules.creation import converted
 from udiff.tangents import Tangent, compressed, from_data, jacobians, policy
 from udiff.tangents.basis import Basis, span
 from udiff.tangents.kernels import scatter
+from udiff.tangents.window import window
 
 
 def independent(x: Any, what: str = "A variable") -> Array:
@@ -62,16 +63,18 @@ class Seed:
     def tangent(self, basis: Basis, dense_up_to: int) -> Tangent:
         if self.direction is not None:
             return from_data(self.direction[None], span(self.start, self.stop)).broadcast_to(self.shape)
-        real = jacobians.identity(self.shape, self.start, basis, dense_up_to)
+        real = self._identity(self.shape, self.start, basis, dense_up_to)
         if self.is_complex:
-            return real + jacobians.identity(self.shape, (self.start + self.stop) // 2, basis, dense_up_to) * 1j
+            return real + self._identity(self.shape, (self.start + self.stop) // 2, basis, dense_up_to) * 1j
         return real
+
+    _identity: Any = staticmethod(jacobians.identity)
 
     def dense(self, value: Array, tangent: Tangent | None) -> Array:
         """The Jacobian of `value`, shaped `value.shape + input_shape`. It may share memory."""
         shape, dtype = value.shape + self.input_shape, _inexact(value.dtype)
         if tangent is None or self.start == self.stop:
-            policy.require_memory(value.size, self.stop - self.start)
+            policy.require_room(value.size, self.stop - self.start)
             return np.zeros(shape, dtype)
         block = jacobians.dense_block(tangent, self.start, self.stop)
         if self.is_complex:
@@ -108,6 +111,20 @@ class Seed:
             matrix, along_imaginary = matrix[:, :width], matrix[:, width:]
             _require_holomorphic(matrix, along_imaginary)
         return matrix
+
+
+class PartSeed(Seed):
+    """Columns for a run of the array's elements only. The Jacobian has one flat axis for them."""
+
+    __slots__ = ("elements", "starts_dense")
+
+    def __init__(self, value: Array, start: int, elements: range, starts_dense: bool) -> None:
+        super().__init__(value, start)
+        self.elements, self.starts_dense, self.input_shape = elements, starts_dense, (len(elements),)
+        self.stop = start + len(elements) * (1 + self.is_complex)
+
+    def _identity(self, shape: Shape, start: int, basis: Basis, dense_up_to: int) -> Tangent:
+        return window(shape, self.elements, start, basis, self.starts_dense)
 
 
 def dense_limit(value: Array) -> int:

@@ -1,5 +1,7 @@
 """The thresholds that choose a tangent's storage. They change speed, never the answer."""
 
+import threading
+
 from udiff.errors import TooLargeError
 
 SMALL = 8192
@@ -22,19 +24,61 @@ MAX_DEPTH = 48
 """The longest chain of deferred scalings."""
 DEFERRED_ELEMENTS = 1 << 24
 """Chains on large arrays are shorter, to hold about this many elements at most."""
+WORKING = 1 << 24
+"""A Jacobian whose tangents grow past this many entries is computed in blocks of columns."""
+BLOCK = 1 << 22
+"""How many entries the tangents of such a block are to have."""
+SPARSE_FILL = 1 / 32
+"""A tangent that fills less of its directions than this is cheaper whole than in dense blocks."""
 
-_SURELY_FITS = 1 << 25
+
+class NoRoomError(TooLargeError):
+    """A derivative of this many rows and columns would not fit in the free memory."""
+
+    rows = columns = 0
+
+
+class Overflow(BaseException):
+    """Stops the pass that `budget` belongs to. It is no `Exception`, so that the user's function cannot swallow it."""
+
+    def __init__(self, budget: "Budget", rows: int, columns: int) -> None:
+        self.budget, self.rows, self.columns = budget, rows, columns
+
+
+Budget = tuple[int, int, "Budget | None"]
+"""Of a pass that could be split: its directions, the entries that it allows a tangent, and the pass around it."""
+
+
+class _Thread(threading.local):
+    budget: Budget | None = None
+
+
+current = _Thread()
 
 
 def require_memory(rows: int, columns: int) -> None:
-    """Refuse a derivative that cannot fit, before it is allocated."""
-    if rows * columns > _SURELY_FITS:
+    """Refuse a derivative that cannot fit, or stop a pass that should be split, before it is allocated."""
+    if rows * columns > WORKING:
+        budget = current.budget
+        while budget is not None:
+            directions, allowed, outer = budget
+            if rows * columns > allowed and columns > max(FEW_DIRECTIONS, SPARSE_FILL * directions):
+                raise Overflow(budget, rows, columns)
+            budget = outer
+        require_room(rows, columns)
+
+
+def require_room(rows: int, columns: int) -> None:
+    """Refuse a derivative that cannot fit."""
+    if rows * columns > WORKING:
         import psutil
 
         needed, free = 8 * rows * columns, psutil.virtual_memory().available
         if needed > free / 2:  # the other half is working space
-            raise TooLargeError(
+            error = NoRoomError(
                 f"A dense {rows:,} x {columns:,} derivative needs {needed / 1e9:,.1f} GB and as much "
                 f"again to work in, but {free / 1e9:.1f} GB is free. Ask for a sparse one with "
                 "sparse=True or y.diffs.sparse(x), or for one direction with jvp."
             )
+            error.rows, error.columns = rows, columns
+            raise error

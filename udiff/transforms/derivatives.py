@@ -5,11 +5,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from udiff.array.levels import MAX_ORDER
 from udiff.boxes import Function, quiet
-from udiff.transforms.forward import Argnums, Pass, Tree, chosen, flatten, is_list_of_numbers, released, run
+from udiff.tangents import policy
+from udiff.transforms.columns import Job, Plan, attempt, in_blocks, planned
+from udiff.transforms.forward import Argnums, Pass, Tree, chosen, flatten, is_list_of_numbers, released, run, seeded
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 def _named(derivative: Function, kind: str, f: Function) -> Function:
@@ -19,15 +24,6 @@ def _named(derivative: Function, kind: str, f: Function) -> Function:
     derivative.__name__ = derivative.__qualname__ = f"{kind}({name})"
     derivative.__doc__ = f"The {kind} of {name}."
     return derivative
-
-
-def _differentiate(f: Function, argnums: Argnums, args: Any, kwargs: Any, **options: Any) -> tuple[Pass, Tree]:
-    inputs, substituted = chosen(args, argnums)
-    return run(lambda leaves: f(*substituted(leaves), **kwargs), inputs.leaves, **options), inputs
-
-
-def _values(done: Pass) -> Any:
-    return done.rebuild([released(value) for value, _ in done.outputs])
 
 
 def _jacobians(done: Pass, inputs: Tree, sparse: bool) -> Any:
@@ -42,31 +38,38 @@ def _jacobians(done: Pass, inputs: Tree, sparse: bool) -> Any:
 
 
 def _jacobian(
-    f: Function, argnums: Argnums, has_aux: bool, sparse: bool, with_value: bool, scalar: bool = False
+    f: Function, argnums: Argnums, has_aux: bool, sparse: bool, plan: Plan | None, with_value: bool, scalar: bool
 ) -> Function:
     def derivative(*args: Any, **kwargs: Any) -> Any:
-        done, inputs = _differentiate(f, argnums, args, kwargs, has_aux=has_aux, sparse=sparse)
-        if scalar:
-            _require_scalar(done)
-        jacobians = quiet().run(_jacobians, done, inputs, sparse)
+        inputs, substituted = chosen(args, argnums)
+        values, seeds = seeded(inputs.leaves)
+
+        def of_leaves(leaves: list[Any]) -> Any:
+            return f(*substituted(leaves), **kwargs)
+
+        done = plan or attempt(of_leaves, values, seeds, has_aux, sparse, policy.WORKING)
+        if type(done) is Pass:
+            if scalar:
+                done.require_scalar()
+            jacobians = quiet().run(_jacobians, done, inputs, sparse)
+            y, aux = done.values() if with_value else None, done.aux
+        else:
+            y, aux, jacobians = in_blocks(Job(of_leaves, values, has_aux, sparse, scalar), done, inputs.rebuild)
         if with_value:
-            return ((_values(done), done.aux) if has_aux else _values(done)), jacobians
-        return (jacobians, done.aux) if has_aux else jacobians
+            return ((y, aux) if has_aux else y), jacobians
+        return (jacobians, aux) if has_aux else jacobians
 
     return derivative
 
 
-def _require_scalar(done: Pass) -> None:
-    shapes = done.rebuild([value.shape for value, _ in done.outputs])
-    if shapes != () or len(done.outputs) != 1:
-        raise TypeError(
-            f"grad needs a function that returns one scalar, but the result has shape {shapes}. "
-            "Use jacobian, or sum the result."
-        )
-
-
-def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False) -> Function:
+def jacobian(
+    f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False,
+    chunk_size: int | None = None, executor: Executor | None = None, progress: bool = False,
+) -> Function:  # fmt: skip
     """The function that gives the Jacobian of `f`, shaped `y.shape + x.shape`.
+
+    If the tangents of one pass would be large and dense, `f` is run once for each block of
+    columns, and must give the same values each time.
 
     Parameters
     ----------
@@ -78,31 +81,58 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse
         Whether `f` returns `(y, aux)`; the result is then `(jacobian, aux)`.
     sparse
         Whether to return a `scipy.sparse.csr_array` of `y.size` rows and `x.size` columns.
+    chunk_size
+        How many columns each pass computes, in place of the automatic choice.
+    executor
+        A `concurrent.futures.Executor` to spread the blocks over, such as Dask's `client.get_executor()`.
+    progress
+        Whether to show a bar that counts the columns.
     """
-    return _named(_jacobian(f, argnums, has_aux, sparse, False), "jacobian", f)
+    plan = planned(chunk_size, executor, progress)
+    return _named(_jacobian(f, argnums, has_aux, sparse, plan, False, False), "jacobian", f)
 
 
-def value_and_jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False) -> Function:
-    """As `jacobian`, giving `(y, jacobian)`, or `((y, aux), jacobian)`, from one pass."""
-    return _named(_jacobian(f, argnums, has_aux, sparse, True), "value_and_jacobian", f)
+def value_and_jacobian(
+    f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False,
+    chunk_size: int | None = None, executor: Executor | None = None, progress: bool = False,
+) -> Function:  # fmt: skip
+    """As `jacobian`, giving `(y, jacobian)`, or `((y, aux), jacobian)`, at no further cost."""
+    plan = planned(chunk_size, executor, progress)
+    return _named(_jacobian(f, argnums, has_aux, sparse, plan, True, False), "value_and_jacobian", f)
 
 
-def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The function that gives the gradient of a scalar function `f`, shaped like its argument."""
-    return _named(_jacobian(f, argnums, has_aux, False, False, scalar=True), "grad", f)
+def grad(
+    f: Function, argnums: Argnums = 0, has_aux: bool = False, *,
+    chunk_size: int | None = None, executor: Executor | None = None, progress: bool = False,
+) -> Function:  # fmt: skip
+    """The function that gives the gradient of a scalar function `f`, shaped like its argument.
+
+    The options are those of `jacobian`.
+    """
+    plan = planned(chunk_size, executor, progress)
+    return _named(_jacobian(f, argnums, has_aux, False, plan, False, True), "grad", f)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """As `grad`, giving `(y, gradient)`, or `((y, aux), gradient)`, from one pass."""
-    return _named(_jacobian(f, argnums, has_aux, False, True, scalar=True), "value_and_grad", f)
+def value_and_grad(
+    f: Function, argnums: Argnums = 0, has_aux: bool = False, *,
+    chunk_size: int | None = None, executor: Executor | None = None, progress: bool = False,
+) -> Function:  # fmt: skip
+    """As `grad`, giving `(y, gradient)`, or `((y, aux), gradient)`, at no further cost."""
+    plan = planned(chunk_size, executor, progress)
+    return _named(_jacobian(f, argnums, has_aux, False, plan, True, True), "value_and_grad", f)
 
 
-def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False) -> Function:
+def hessian(
+    f: Function, argnums: Argnums = 0, has_aux: bool = False, *, sparse: bool = False,
+    chunk_size: int | None = None, executor: Executor | None = None, progress: bool = False,
+) -> Function:  # fmt: skip
     """The function that gives the Hessian of `f`, shaped `y.shape + x.shape + x.shape`.
 
-    With `sparse=True` it is a `csr_array`, `x.size` square for a scalar `f`.
+    The options are those of `jacobian`. With `sparse=True` it is a `csr_array`, `x.size` square
+    for a scalar `f`.
     """
-    return _named(jacobian(jacobian(f, argnums, has_aux), argnums, has_aux, sparse=sparse), "hessian", f)
+    plan = planned(chunk_size, executor, progress)
+    return _named(_jacobian(jacobian(f, argnums, has_aux), argnums, has_aux, sparse, plan, False, False), "hessian", f)
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> tuple[Any, ...]:
@@ -112,10 +142,10 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: b
     inputs, directions = (flatten(tuple(primals), is_list_of_numbers), flatten(tuple(tangents), is_list_of_numbers))
     if inputs.rebuild(range(len(inputs.leaves))) != directions.rebuild(range(len(directions.leaves))):
         raise TypeError("jvp needs one tangent for each argument, nested in the same way.")
-    done = run(lambda leaves: f(*inputs.rebuild(leaves)), inputs.leaves, directions.leaves, has_aux=has_aux)
+    done = run(lambda leaves: f(*inputs.rebuild(leaves)), *seeded(inputs.leaves, directions.leaves), has_aux)
     seed, is_alone = done.seeds[0], len(done.outputs) == 1
     changes = done.rebuild([released(quiet().run(seed.dense, *output), is_alone) for output in done.outputs])
-    return (_values(done), changes, done.aux) if has_aux else (_values(done), changes)
+    return (done.values(), changes, done.aux) if has_aux else (done.values(), changes)
 
 
 def _along(f: Function, argnums: Argnums, args: Any, kwargs: Any, direction: Any, has_aux: bool = False) -> Any:
@@ -163,7 +193,7 @@ def laplacian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Funct
         first = jacobian(
             lambda *leaves: f(*substituted(list(leaves)), **kwargs), tuple(range(len(inputs.leaves))), has_aux
         )
-        done = run(lambda leaves: first(*leaves), inputs.leaves, has_aux=has_aux)
+        done = run(lambda leaves: first(*leaves), *seeded(inputs.leaves), has_aux)
         count = len(done.seeds)
         traces = [quiet().run(done.seeds[i % count].trace, *output) for i, output in enumerate(done.outputs)]
         # Each output of f has become a tuple with a Jacobian for each leaf of the arguments.

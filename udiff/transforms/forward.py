@@ -16,7 +16,7 @@ from udiff.array.seeds import Seed, dense_limit, direction_for, independent
 from udiff.array.state import Carrier, as_value, wrap
 from udiff.boxes import Array, Box, Function, as_array, find_box, frozen
 from udiff.doors.backend import DiffArrayBackend
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, policy
 from udiff.tangents.basis import span
 
 Argnums = int | Sequence[int]
@@ -92,11 +92,21 @@ class Pass:
     rebuild: Function  # of the outputs' tree
     aux: Any
 
+    def values(self) -> Any:
+        return self.rebuild([released(value) for value, _ in self.outputs])
 
-def run(
-    f: Function, leaves: list[Any], directions: list[Any] | None = None, *, has_aux: bool = False, sparse: bool = False
-) -> Pass:
-    """Run `f(seeded leaves)`, in every direction at once or along the given `directions`."""
+    def require_scalar(self) -> None:
+        if self.rebuild is not _ONLY or self.outputs[0][0].shape:
+            shapes = self.rebuild([value.shape for value, _ in self.outputs])
+            if shapes != () or len(self.outputs) != 1:
+                raise TypeError(
+                    f"grad needs a function that returns one scalar, but the result has shape {shapes}. "
+                    "Use jacobian, or sum the result."
+                )
+
+
+def seeded(leaves: list[Any], directions: list[Any] | None = None) -> tuple[list[Array], list[Seed]]:
+    """The values to differentiate at, and seeds for every direction at once or for the given `directions`."""
     values, seeds, stop = [], [], 0
     for i, leaf in enumerate(leaves):
         value = independent(leaf, "An argument to differentiate in")
@@ -104,13 +114,27 @@ def run(
         values.append(value)
         seeds.append(seed)
         stop = seed.stop
-    basis = span(0, stop)
-    with levels.Frame() as level, _thread.backend:
-        for i, seed in enumerate(seeds):
-            values[i] = wrap(values[i], seed.tangent(basis, 0 if sparse else dense_limit(values[i])), level)
-        result, aux = _without_aux(f(values)) if has_aux else (f(values), None)
-        tree = flatten(result, is_list_of_numbers)
-        outputs = [_output(leaf, level) for leaf in tree.leaves]
+    return values, seeds
+
+
+def run(
+    f: Function, values: list[Array], seeds: list[Seed], has_aux: bool, sparse: bool = False, allowed: int = 0
+) -> Pass:
+    """Run `f(seeded values)`. A dense tangent of more than `allowed` entries, if given, raises `Overflow`."""
+    basis, arrays = span(0, seeds[-1].stop if seeds else 0), []
+    if is_watched := allowed and basis.size > policy.FEW_DIRECTIONS:
+        outer = policy.current.budget
+        policy.current.budget = (basis.size, allowed, outer)
+    try:
+        with levels.Frame() as level, _thread.backend:
+            for i, seed in enumerate(seeds):
+                arrays.append(wrap(values[i], seed.tangent(basis, 0 if sparse else dense_limit(values[i])), level))
+            result, aux = _without_aux(f(arrays)) if has_aux else (f(arrays), None)
+            tree = flatten(result, is_list_of_numbers)
+            outputs = [_output(leaf, level) for leaf in tree.leaves]
+    finally:
+        if is_watched:
+            policy.current.budget = outer
     if has_aux:
         aux_tree = flatten(aux)
         aux = aux_tree.rebuild([x if find_box((x,)) is None else released(as_array(x)) for x in aux_tree.leaves])
