@@ -173,6 +173,12 @@ def test_characteristic_polynomial_with_a_wide_spectrum_and_a_tie():
     assert_allclose(change[1:], -numpy.polyder(numpy.poly(values)), rtol=1e-9)
 
 
+def test_overwrite_input_of_a_constant():
+    a = udiff.DiffArray([3.0, 1, 2])
+    assert np.median(a, overwrite_input=True) == 2
+    assert numpy.nanquantile(a, 1, None, None, True) == 3
+
+
 def test_interp_among_knots_out_of_order():
     rng = numpy.random.default_rng(0)
     knots, at = numpy.arange(12) + rng.normal(0, 2, 12), rng.uniform(0, 11, 50)

@@ -3,6 +3,7 @@ from tests.harness import needs_numbers
 
 CASES = {
     "append": lambda np, x: np.append(x, x[:1], axis=0),
+    "append flat": lambda np, x: [np.append(x, x[0, 0]), np.append(2, x[0, 0].astype(float))],
     "array": lambda np, x: np.array([[x[0, 0], 1.0], [x[1, 2], x[2, 3]]]),
     "array_split": lambda np, x: np.array_split(x, 3, axis=1),
     "asanyarray": lambda np, x: np.asanyarray(x),

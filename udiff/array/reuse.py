@@ -51,6 +51,7 @@ class _Converter:
 
     def __init__(self, *items: Any) -> None:
         self.items = [as_operand(item) for item in items]
+        self.has_pyscalars = any(type(item) in (int, float, complex) for item in items)
         self.scalar_input = tuple(np.isscalar(innermost(item)) for item in self.items)
 
     def __getitem__(self, i: int) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, Function, as_array, is_moving, possibly, value_of
-from udiff.rules.equivalents import evaluated
+from udiff.boxes import Array, Function, as_array, is_moving, overridable, possibly, value_of
+from udiff.rules.equivalents import following
 from udiff.rules.kinds import Composite, Operand, register
 from udiff.rules.reductions import aligned, axes_of, lanes
 from udiff.rules.ufuncs import attains
@@ -95,7 +95,15 @@ def _stepped_rank(ranking: _Ranking, last: Array, q: Array, method: str, weights
     return np.quantile(np.atleast_2d(steps), q, axis=-1, method=method, weights=weights).T
 
 
-# NumPy is never told `overwrite_input`: it would sort the value in place, and leave the tangent.
+def _without_overwriting(func: Function, expression: Function) -> Function:
+    """`func` and its rule, which is never told `overwrite_input`: values are not sorted in place."""
+
+    @overridable
+    def statistic(*args: Any, **kwargs: Any) -> Array:
+        return func(*args, **kwargs)
+
+    register(following(func, expression), statistic)
+    return statistic
 
 
 def _median(func: Function, skips_nan: bool) -> Composite:
@@ -103,11 +111,12 @@ def _median(func: Function, skips_nan: bool) -> Composite:
         return _interpolated(a, np.array(0.5), axis, "linear", None, 1, skips_nan)
 
     def median(
-        a: Array, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
+        a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
     ) -> Array:
-        return evaluated(func, expression, a, axis=axis, keepdims=keepdims)
+        return statistic(a, axis=axis, keepdims=keepdims)
 
-    return Composite(median)
+    statistic = _without_overwriting(func, expression)
+    return Composite(median, always=True)
 
 
 def _quantile(func: Function, whole: int, skips_nan: bool) -> Composite:
@@ -118,14 +127,13 @@ def _quantile(func: Function, whole: int, skips_nan: bool) -> Composite:
         return _interpolated(a, as_array(q), axis, method, weights, whole, skips_nan)
 
     def quantile(
-        a: Array, q: Operand, axis: Any = None, out: None = None, overwrite_input: bool = False,
-        method: str = "linear", keepdims: bool = False, *, weights: Array = None, **renamed: Any,
+        a: Any, q: Any, axis: Any = None, out: None = None, overwrite_input: bool = False,
+        method: str = "linear", keepdims: bool = False, *, weights: Any = None, **renamed: Any,
     ) -> Array:  # fmt: skip
-        return evaluated(
-            func, expression, a, q, axis=axis, method=method, keepdims=keepdims, weights=weights, **renamed
-        )
+        return statistic(a, q, axis=axis, method=method, keepdims=keepdims, weights=weights, **renamed)
 
-    return Composite(quantile)
+    statistic = _without_overwriting(func, expression)
+    return Composite(quantile, always=True)
 
 
 register(_median(np.median, skips_nan=False), np.median)
