@@ -108,9 +108,9 @@ def wrong_rule(comparison: Comparison) -> str | None:
             alone.differentiate()
             if (worst := alone.mismatch(np.arange(alone.point.size))) and not worst.is_corner:
                 return (
-                    f"a wrong custom rule for {short_name(operation.func)}, in its argument {i}. At "
+                    f"a wrong custom rule for {short_name(operation.func)}, in its argument {i}.\nAt "
                     f"{brief(args[i])} the rule gives the slope {worst.claimed:.6g} and differences give "
-                    f"{np.fmax(worst.left, worst.right):.6g}. It is called on {operation.place}"
+                    f"{np.fmax(worst.left, worst.right):.6g}.\nIt is called on {operation.place}"
                 )
     return None
 

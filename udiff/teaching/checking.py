@@ -19,7 +19,7 @@ from udiff.teaching.nans import debug_nans
 from udiff.teaching.watching import Operation, Place, watching
 from udiff.transforms.forward import Argnums
 
-_SHORTCUT = "Give that branch the right slope too, with the first terms of a Taylor series."
+_SHORTCUT = "Give that branch the right slope too, with the first terms of a Taylor series.\n"
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +77,7 @@ def _differentiate(comparison: Comparison) -> None:
             comparison.differentiate()
         raise AssertionError(
             f"There is no derivative to compare.\nLikely cause: a shortcut branch that holds at this one point and "
-            f"hides the slope. {_SHORTCUT} The test is on {places[0]}"
+            f"hides the slope.\n{_SHORTCUT}The test is on {places[0]}"
         ) from error
 
 
@@ -110,8 +110,8 @@ def _mismatch(comparison: Comparison) -> str | None:
         for mismatch, sides in comparison.wide_mismatches(columns):
             if place := causes.shortcut(comparison, mismatch, sides):
                 return (
-                    f"{_headline(comparison, mismatch)}\nLikely cause: a shortcut branch. It is taken only near this "
-                    f"point, and udiff differentiates the branch that ran. {_SHORTCUT} The test is on {place}"
+                    f"{_headline(comparison, mismatch)}\nLikely cause: a shortcut branch that runs only near this "
+                    f"point, and hides the slope.\n{_SHORTCUT}The test is on {place}"
                 )
     return f"{_headline(comparison, worst)}\nLikely cause: {_cause(comparison, worst)}" if worst else None
 
@@ -139,9 +139,9 @@ def _rounded(slope: float, mismatch: Mismatch) -> str:
 def _cause(comparison: Comparison, mismatch: Mismatch) -> str:
     if mismatch.is_corner:
         what = "a jump" if mismatch.is_unsettled else "a kink"
-        advice = "There is no derivative here, and udiff follows a convention. Check at another point."
+        advice = "There is no derivative here, so udiff follows a convention. Check at another point."
         if seen := causes.corner(comparison, mismatch):
-            return f"{what}. {advice} It comes from {short_name(seen.func)} on {seen.place}"
+            return f"{what}. {advice}\nIt comes from {short_name(seen.func)} on {seen.place}"
         if not mismatch.is_unsettled:
             return f"{what}. {advice}"
     if rule := causes.wrong_rule(comparison):
@@ -152,5 +152,5 @@ def _cause(comparison: Comparison, mismatch: Mismatch) -> str:
         return "the function is NaN or raises when this input moves alone. Check it in unconstrained parameters."
     return (
         "a derivative that was cut with .value or stop_gradient, or an iteration that stops before its derivative "
-        "has converged. If the function has neither, the fault is udiff's: please report it."
+        "has converged.\nIf the function has neither, the fault is udiff's: please report it."
     )

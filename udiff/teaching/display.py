@@ -51,7 +51,7 @@ def array_html(array: DiffArray) -> str | None:
 
 
 def _printed(value: Any) -> str:
-    return np.array2string(np.asarray(value), precision=4, threshold=36, separator=", ", max_line_width=60)
+    return np.array2string(np.asarray(value), precision=4, threshold=_PRINTED, separator=", ", max_line_width=60)
 
 
 def _jacobian_cells(array: DiffArray, variable: Variable) -> list[str]:
@@ -70,7 +70,9 @@ def _jacobian_cells(array: DiffArray, variable: Variable) -> list[str]:
         along = sketch.matrix.toarray().reshape(array.shape) if sketch.is_whole else None
         if along is not None:
             return [code(_printed(along)), f'<span style="{FAINT}">along its tangent</span>']
-    return [sketch.image(128), f'<span style="{FAINT}">{sketch.summary}</span><br>{_legend(sketch.matrix.data)}']
+    caption = f'<span style="{FAINT}">{sketch.summary}</span><br>{_legend(sketch.matrix.data)}'
+    beside = "display:inline-block;vertical-align:middle;margin-left:12px"
+    return [f'{sketch.image(128)}<span style="{beside}">{caption}</span>', ""]
 
 
 def _legend(values: np.ndarray) -> str:

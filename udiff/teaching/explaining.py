@@ -21,7 +21,7 @@ from udiff.teaching.graph import Graph, Node
 from udiff.teaching.pictures import LISTED, Sketch, brief
 from udiff.teaching.recording import Entry, Recorder
 from udiff.teaching.watching import watching
-from udiff.transforms.forward import Argnums, flatten, is_list_of_numbers, released, run
+from udiff.transforms.forward import Argnums, flatten, is_list_of_numbers, run, seeded
 
 _COLUMNS = 4  # of tangents
 _WIDEST = 48  # characters in a cell
@@ -68,12 +68,11 @@ def explain(
         outputs.update(recorder.name_of(x) for x in flatten(result).leaves if isinstance(x, Carrier))
         return result
 
-    done = run(recorded, inputs.leaves, directions)
+    done = run(recorded, *seeded(inputs.leaves, directions), has_aux=False)
     columns = done.seeds[:1] if directions else done.seeds
     rows = [_row(entry, columns, recorder.level, entry.name in outputs) for entry in (*recorder.head, *recorder.tail)]
     headings = ["tangent"] if directions else [f"d/d{name}" for name in inputs.names]
-    value = done.rebuild([released(value) for value, _ in done.outputs])
-    return Trace(rows, recorder.count - len(rows), len(recorder.head), headings, value)
+    return Trace(rows, recorder.count - len(rows), len(recorder.head), headings, done.values())
 
 
 @dataclass(repr=False)
@@ -171,7 +170,7 @@ class Trace:
     def _cells(self) -> list[list[str]]:
         cells = [["source", "operation", "value", "rule", *self._headings[:_COLUMNS]]]
         for row in self.rows:
-            texts = [_clipped(row.source, 32), _clipped(row.definition), brief(row.value), _clipped(row.rule, 64)]
+            texts = [_clipped(row.source, 40), _clipped(row.definition), brief(row.value), _clipped(row.rule, 64)]
             cells.append(texts + [_tangent_text(tangent) for tangent in row.tangents[:_COLUMNS]])
         return cells
 
@@ -212,10 +211,10 @@ class Trace:
         nodes, shown, gap = [], {row.name for row in self.rows}, "\0"
         for row in self.rows:
             facts = [row.rule] if row.operation and row.rule else []
-            facts.append(f"value {brief(row.value)}")
+            facts.append(f"value: {brief(row.value)}")
             if row.rule:
                 tangents = zip(self._headings[:_COLUMNS], row.tangents, strict=False)
-                facts += [f"{heading} {_tangent_text(tangent)}" for heading, tangent in tangents]
+                facts += [f"{heading}: {_tangent_text(tangent)}" for heading, tangent in tangents]
             kind = (
                 "output" if row.is_output else "input" if row.rule == "input" else "step" if row.parents else "constant"
             )
