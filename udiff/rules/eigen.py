@@ -8,6 +8,7 @@ import numpy as np
 
 from udiff.boxes import Array, is_complex, is_moving, overridable, possibly, value_of
 from udiff.rules import matrices
+from udiff.rules.inverses import inverse_or_nan
 from udiff.rules.kinds import formula
 from udiff.rules.matrices import MATRIX, adjoint, conjugate, gaps, identity, reciprocal_or_zero, ties, undefined
 from udiff.tangents import Tangent
@@ -76,7 +77,7 @@ def _eig(ans: Any, a: Array, *, da: Tangent) -> Any:
     if not a.size:
         return None
     w, v = ans
-    left = matrices.inverse_or_nan(v)
+    left = inverse_or_nan(v)
     tied = ties(w, matrices.uncertainty(left, a, v))
     repeated = np.any(tied, axis=-2, keepdims=True)
     defective = _defective(value_of(a), value_of(w), value_of(left), repeated)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, overridable, possibly, value_of
-from udiff.rules.creation import with_value
+from udiff.rules.equivalents import with_value
 from udiff.rules.kinds import formula
-from udiff.rules.matrices import MATRIX, adjoint, conjugate, from_triangle, reciprocal_or_zero
+from udiff.rules.matrices import MATRIX, adjoint, conjugate, from_triangle, identity, reciprocal_or_zero
 from udiff.rules.svd import singular_value_change
 from udiff.tangents import Tangent
 from udiff.tangents.postponed import Postponed
@@ -42,7 +42,15 @@ def _dropped(s: Array, rank: Array) -> Array:
 def _inverse_change(x: Array, a: Array, rank: Array, truncates: bool, *, da: Tangent) -> Tangent:
     if a.shape[-2] < a.shape[-1]:
         return adjoint(_inverse_change(adjoint(x), adjoint(a), rank, truncates, da=adjoint(da)))
-    change = _solution_change(x, a, da, rank, x, adjoint(da) - (adjoint(da) @ a) @ x)
+    misfit = adjoint(da)
+    if possibly(rank < a.shape[-2]):
+        # The projector a @ x is too large to form, and applying a and then x would square the condition number.
+        u, s, _ = np.linalg.svd(value_of(a), full_matrices=False)
+        dropped = _dropped(s, rank)[..., None, :]
+        basis = a @ (x @ np.where(dropped, 0, u))
+        gram = adjoint(basis) @ basis + (dropped & identity(a.shape[-1]))
+        misfit = misfit - (misfit @ basis) @ np.linalg.solve(gram, adjoint(basis))
+    change = _solution_change(x, a, da, rank, x, misfit)
     return change + _truncation(x, a, da, rank) if truncates and possibly(rank < a.shape[-1]) else change
 
 

@@ -42,16 +42,6 @@ def from_triangle(a: Array, da: Tangent, upper: bool = False) -> tuple[Array, Ta
     return whole, off_diagonal + adjoint(off_diagonal) + da.keep(identity(n)).real
 
 
-def inverse_or_nan(a: Array) -> Array:
-    """The inverse, or NaN for those matrices of a stack that are singular."""
-    singular = (np.linalg.slogdet(value_of(a))[1] == -np.inf)[..., None, None]
-    if not possibly(singular):
-        return np.linalg.inv(a)
-    return np.linalg.inv(np.where(singular, identity(a.shape[-1]), a)) * np.where(
-        singular, np.nan, np.ones((), a.dtype)
-    )
-
-
 def rounding(a: Array) -> float:
     """The relative error that a factorisation of `a` may have: what differs by less counts as equal."""
     return 16 * math.sqrt(max(a.shape[-2:])) * float(np.finfo(a.dtype).eps)
@@ -88,7 +78,7 @@ def shared(dw: Tangent, tied: Array) -> Tangent:
     sharers = np.sum(tied, axis=-1) + 1
     shares = tied / np.maximum(sharers[..., None, :], sharers[..., :, None])
     shares = shares + identity(dw.shape[-1]) * (1 - np.sum(shares, axis=-1, keepdims=True))
-    return (dw[..., None, :] @ shares)[..., 0, :]
+    return (dw[..., None, :].keep(shares != 0) * shares).sum(-1)
 
 
 def undefined(tangent: Tangent, ans: Array, at: Array, cause: Tangent) -> Tangent:

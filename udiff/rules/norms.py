@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, is_complex, overridable, possibly, value_of
-from udiff.rules.creation import with_value
+from udiff.rules.equivalents import with_value
+from udiff.rules.inverses import inverse_or_nan
 from udiff.rules.kinds import Reused, composite, formula, named, register
 from udiff.rules.kinks import kink, unit
-from udiff.rules.matrices import MATRIX, conjugate, inverse_or_nan
+from udiff.rules.matrices import MATRIX, conjugate
 from udiff.tangents import Tangent
 
 _norm_from_source = overridable(np.linalg.norm.__wrapped__)  # type: ignore[attr-defined]
@@ -46,7 +47,8 @@ def _power_norm_change(length: Array, x: Array, ord: Any, axis: Any, keepdims: b
     if axis is not None and not keepdims:
         length = np.expand_dims(length, axis)
     limits, powers = np.finfo(x.dtype), value_of(length) ** p
-    if possibly(~((powers >= limits.tiny / limits.eps) & (powers < np.inf))) and x.size:
+    out_of_range = ~((powers >= limits.tiny / limits.eps) & (powers < np.inf))
+    if x.size and possibly(out_of_range) and possibly(out_of_range & (value_of(x) != 0)):
         extreme = (np.max if p > 0 else np.min)(np.abs(value_of(x)), axis=axis, keepdims=True)
         x = x / np.where(extreme == 0, 1, extreme)
         length = _power_norm(x, ord, axis, True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from udiff.boxes import Array, is_complex, overridable, possibly, value_of
 from udiff.rules import householder, matrices
-from udiff.rules.creation import with_value
+from udiff.rules.equivalents import with_value
 from udiff.rules.kinds import composite, formula
 from udiff.rules.kinks import kink
 from udiff.rules.matrices import adjoint, conjugate, gaps, identity, reciprocal_or_zero, ties, undefined

@@ -75,6 +75,23 @@ def _over_squared_length(a: Operand, x: Operand, y: Operand) -> Array:
     return a / length / length
 
 
+def leg_slope(x: Operand, y: Operand, length: Array) -> Array:
+    """The slope in `x` of `length = hypot(x, y)`."""
+    return _cosine(x, y) if is_moving(length) else unit(x, length)
+
+
+@overridable
+def _cosine(x: Operand, y: Operand) -> Array:
+    """With slopes of its own, since those of a quotient would cancel near an axis."""
+    return unit(x, np.hypot(x, y))
+
+
+def _arctangent_slope(x: Array) -> Array:
+    if is_moving(x) and not is_complex(x):
+        return np.square(1 / np.hypot(1, x))  # whose own slope does not underflow early
+    return 1 / (1 + x * x)
+
+
 def _quotient(ans: Array, x: Operand, y: Operand) -> Array:
     return np.rint(value_of((ans - x) / y))
 
@@ -115,7 +132,7 @@ elementwise(np.copysign, lambda ans, x, y: abs_slope(x) * np.copysign(1, value_o
 elementwise(np.nextafter, lambda ans, x, y: 1, None)
 elementwise(np.ldexp, lambda ans, x, n: np.exp2(n), None)
 elementwise(np.heaviside, None, lambda ans, x, y: np.where(value_of(x) == 0, 1.0, 0.0))
-elementwise(np.hypot, lambda ans, x, y: unit(x, ans), lambda ans, x, y: unit(y, ans))
+elementwise(np.hypot, lambda ans, x, y: leg_slope(x, y, ans), lambda ans, x, y: leg_slope(y, x, ans))
 
 elementwise(np.exp, lambda ans, x: ans)
 elementwise(np.exp2, lambda ans, x: (LN2, ans, GENTLE))
@@ -132,7 +149,7 @@ elementwise(np.cos, lambda ans, x: (-1.0, np.sin(x), GENTLE))
 elementwise(np.tan, lambda ans, x: sech_squared(1j * x) if is_complex(x) else 1 + ans * ans)
 elementwise(np.arcsin, lambda ans, x: _arcsine_slope(x))
 elementwise(np.arccos, lambda ans, x: (-1.0, _arcsine_slope(x), GENTLE))
-elementwise(np.arctan, lambda ans, x: 1 / (1 + x * x))
+elementwise(np.arctan, lambda ans, x: _arctangent_slope(x))
 elementwise(
     np.arctan2,
     lambda ans, y, x: _over_squared_length(x, x, y),
@@ -151,6 +168,11 @@ for _to_degrees in (np.rad2deg, np.degrees):
 
 elementwise(sech_squared, lambda ans, x: (-2.0, ans * np.tanh(x), GENTLE))
 elementwise(logistic, lambda ans, x: (0.25, sech_squared(x / 2), GENTLE))
+elementwise(
+    _cosine,
+    lambda ans, x, y: _cosine(y, x) ** 2 / np.hypot(x, y),
+    lambda ans, x, y: (-1.0, ans * _cosine(y, x) / np.hypot(x, y), GENTLE),
+)
 elementwise(_one_minus_square, lambda ans, x: (-2.0, x, GENTLE))
 elementwise(finite_product, lambda ans, x, y: y, lambda ans, x, y: x)
 

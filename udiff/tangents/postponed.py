@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from udiff.boxes import Shape, quiet
 from udiff.tangents.storage import Storage
-from udiff.tangents.tangent import Deferred, Tangent, wrap
+from udiff.tangents.tangent import Deferred, Tangent
 
 
 class Postponed(Tangent):
@@ -30,6 +29,3 @@ class Postponed(Tangent):
 
     def stored(self) -> Storage:
         return self._computed().stored()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return wrap, (self.stored(),)

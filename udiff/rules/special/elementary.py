@@ -11,7 +11,7 @@ from udiff.rules.kinds import Constant, Elementwise, elementwise
 from udiff.rules.kinks import kink
 from udiff.rules.signals import sinc_derivative
 from udiff.rules.special.table import declare, either, slope, slopes, sp
-from udiff.rules.ufuncs import LN2, LN10, STEEP, power_by_base, power_by_exponent, sech_squared
+from udiff.rules.ufuncs import LN2, LN10, STEEP, leg_slope, power_by_base, power_by_exponent, sech_squared
 
 DEGREE = math.pi / 180
 
@@ -111,7 +111,7 @@ slopes(
 slopes(
     "pseudo_huber",
     delta=lambda ans, delta, r: (ans / delta) ** 2 / np.hypot(delta, r),
-    r=lambda ans, delta, r: delta * (r / np.hypot(delta, r)),
+    r=lambda ans, delta, r: delta * leg_slope(r, delta, np.hypot(delta, r)),
 )
 slopes(
     "boxcox",

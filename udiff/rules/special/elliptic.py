@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, value_of
-from udiff.rules.creation import with_value
+from udiff.rules.equivalents import with_value
 from udiff.rules.kinds import Composite, Operand
 from udiff.rules.special.table import declare, either, slope, slopes, sp
 from udiff.rules.ufuncs import STEEP

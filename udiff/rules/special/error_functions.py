@@ -6,14 +6,15 @@ import math
 
 import numpy as np
 
-from udiff.boxes import Array, is_complex, overridable, value_of
-from udiff.rules.creation import with_value
+from udiff.boxes import Array, is_complex, is_moving, overridable, value_of
+from udiff.rules.equivalents import with_value
 from udiff.rules.kinds import elementwise
 from udiff.rules.special.table import either, slope, slopes, sp
 from udiff.rules.ufuncs import STEEP
 
 ROOT_2, ROOT_PI, ROOT_2PI = math.sqrt(2), math.sqrt(math.pi), math.sqrt(2 * math.pi)
 _FAR = 6.5  # from here the asymptotic series of erfcx reaches full precision
+_STEP = 0.45
 
 
 def _raised(x: Array, value: Array, first: Array, order: int) -> Array:
@@ -21,6 +22,13 @@ def _raised(x: Array, value: Array, first: Array, order: int) -> Array:
     for k in range(1, order):
         value, first = first, 2 * x * first + 2 * k * value
     return first if order else value
+
+
+def _gaussian_derivative(t: Array, order: int) -> Array:
+    previous, current = 0.0, np.exp(-t * t)
+    for k in range(order):
+        previous, current = current, -2 * (t * current + k * previous)
+    return current
 
 
 @overridable
@@ -38,16 +46,29 @@ def erfcx_derivative(x: Array, order: int) -> Array:
         value = sp.erfcx(x)
         return _raised(x, value, 2 * x * value - 2 / ROOT_PI, order)
 
-    return either(np.abs(x) > _FAR, far, near)
+    def between() -> Array:
+        """The integral of w(z) by the trapezoidal rule, with Re z halfway between nodes, plus its pole."""
+        z = 1j * x
+        first = np.remainder(np.real(z), _STEP) - _STEP / 2
+        nodes = (first + k * _STEP for k in range(-16, 17))
+        total = sum(_gaussian_derivative(t, order) / (z - t) for t in nodes)
+        pole = 2 * _gaussian_derivative(z, order) / (1 + np.exp(2 * math.pi / _STEP * np.imag(z)))
+        return 1j**order * (1j * _STEP / math.pi * total + pole)
+
+    size = np.abs(x)
+    # The recurrence magnifies the error of SciPy's complex erfcx by 2 |x|^2 for each order.
+    return either(
+        size > _FAR, far, lambda: either((size > 2.5) & (size <= _FAR), between, near) if is_complex(x) else near()
+    )
 
 
 @overridable
 def _voigt_derivative(z: Array, sigma: Array, order: int) -> Array:
     """This derivative in `z = x + i gamma` of the function whose real part is the Voigt profile."""
-    scale = -1j / (ROOT_2 * sigma)
+    scale = 1 / (ROOT_2 * sigma) * -1j
     return either(
         np.abs(sigma) <= 1e-10 * np.abs(z),
-        lambda: 1j * math.factorial(order) * (-1 / z) ** order / (math.pi * z),
+        lambda: (-1 / z) ** (order + 1) * (math.factorial(order) / math.pi) * -1j,
         lambda: erfcx_derivative(scale * z, order) * scale**order / (ROOT_2PI * sigma),
     )
 
@@ -61,8 +82,14 @@ elementwise(
 )
 
 
+def _gaussian(x: Array, rate: float = 1.0) -> Array:
+    if is_moving(x) and not is_complex(x):  # it is level at infinity too
+        x = np.where(np.isinf(value_of(x)), value_of(x), x)
+    return np.exp(-rate * x * x)
+
+
 def _normal_density(x: Array) -> Array:
-    return np.exp(-0.5 * x * x) / ROOT_2PI
+    return _gaussian(x, 0.5) / ROOT_2PI
 
 
 def _log_ndtr_slope(x: Array) -> Array:
@@ -85,8 +112,8 @@ def _dawson_slope(x: Array) -> Array:
     return turned - 1j * ROOT_PI * x * np.exp(-x * x) if is_complex(x) else np.real(turned)
 
 
-slope("erf", lambda ans, x: (2 / ROOT_PI, np.exp(-x * x), False))
-slope("erfc", lambda ans, x: (-2 / ROOT_PI, np.exp(-x * x), False))
+slope("erf", lambda ans, x: (2 / ROOT_PI, _gaussian(x), False))
+slope("erfc", lambda ans, x: (-2 / ROOT_PI, _gaussian(x), False))
 slope("erfi", lambda ans, x: (2 / ROOT_PI, np.exp(x * x), False))
 slope("erfcx", lambda ans, x: erfcx_derivative(x, 1))
 slope("wofz", lambda ans, z: -1j * erfcx_derivative(-1j * z, 1))

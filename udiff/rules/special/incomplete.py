@@ -27,9 +27,16 @@ def _integral(integrand: Function, rate: Array, *args: Array) -> Array:
     return sum(parts) / rate
 
 
+def _height(a: Array, x: Array) -> Array:
+    """x^a exp(-x) / gamma(a), as a product while that stays in range: logarithms would lose digits."""
+    root = x ** (a / 2) * np.exp(-x / 2)
+    product = root * sp.rgamma(a) * root
+    return np.where((a < 170) & (x < 1400) & (product > 0) & (product < np.inf), product, sp._igam_fac(a, x))
+
+
 @overridable
 def _gamma_density(a: Array, x: Array) -> Array:
-    return np.where(x == np.inf, 0, sp._igam_fac(a, x) / x)
+    return np.where(x == np.inf, 0, _height(a, x) / x)
 
 
 def gamma_density(a: Array, x: Array) -> Array:
@@ -42,10 +49,13 @@ def _gamma_tail(a: Array, x: Array, side: Array, power: int) -> Array:
     """The integral of `(log t - psi(a)) ** power` times the density, above `x` for side 1 and below for -1."""
 
     def integrand(v: Array, a: Array, x: Array, side: Array, score: Array) -> Array:
-        return (score + side * v) ** power * np.exp(side * a * v - x * np.expm1(side * v))
+        # t is x + v above, and x exp(-v) below.
+        log = np.where(side > 0, np.log1p(v / x), -v)
+        return (score + log) ** power * np.exp(a * log - np.where(side > 0, v + log, x * np.expm1(-v)))
 
-    width = np.where(side > 0, np.maximum(np.sqrt(a), 0.25), np.minimum(np.sqrt(a), a))
-    rate, height = np.maximum(side * (x - a), 0) + width, sp._igam_fac(a, x)
+    rate = np.maximum(side * (x - a), 0) + np.where(side > 0, np.sqrt(np.maximum(a, 1)), np.minimum(np.sqrt(a), a))
+    rate = np.where(side > 0, rate / np.maximum(np.maximum(x, a), 1), rate)
+    height = _height(a, x) / np.where(side > 0, x, 1)
     tail = height * _integral(integrand, rate, a, x, side, np.log(x) - sp.psi(a))
     return np.where((x == 0) | (x == np.inf), 0, tail)
 
