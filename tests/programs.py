@@ -72,14 +72,16 @@ def _keys(shape):
     if not shape or 0 in shape:
         return basic
     rows = st.lists(st.integers(-shape[0], shape[0] - 1), min_size=1, max_size=4).map(numpy.array)
-    masks = arrays.arrays(bool, shape)
+    masks = st.integers(0, 9).map(lambda seed: numpy.random.default_rng(seed).random(shape) < 0.5)
     return basic | basic | rows | masks | arrays.integer_array_indices(shape, result_shape=st.just((2,)))
 
 
 @st.composite
-def programs(draw):
+def programs(draw, sides=(1, 2, 3), limit=400):
     """`(x, steps)`. A step that NumPy rejects is left out."""
-    shape = draw(arrays.array_shapes(min_dims=1, max_dims=3, max_side=3))
+    shape = tuple(
+        draw(st.lists(st.sampled_from(sides), min_size=1, max_size=3).filter(lambda s: numpy.prod(s) < limit**0.5 + 8))
+    )
     x = numpy.random.default_rng(draw(st.integers(0, 99))).uniform(-1, 1, shape)
     pool, steps = [x * 1.0, numpy.ones(shape)], []
     for _ in range(draw(st.integers(3, 14))):
@@ -94,7 +96,7 @@ def programs(draw):
         else:
             step = (kind, i, draw(_keys(pool[i].shape)), j)
         try:
-            if pool[i].size and pool[j].size and pool[i].size * pool[j].size < 400 and _is_defined(pool, step):
+            if pool[i].size and pool[j].size and pool[i].size * pool[j].size < limit and _is_defined(pool, step):
                 execute(numpy, pool, step)
                 steps.append(step)
         except (ValueError, TypeError, IndexError, DeprecationWarning):

@@ -78,6 +78,15 @@ def overridable(implementation: Function) -> Function:
     return dispatch
 
 
+needing_numbers: set[Function] = set()
+
+
+def on_numbers(implementation: Function) -> Function:
+    """`overridable`, for a function that looks at its values: `jit` calls it instead of tracing it."""
+    needing_numbers.add(implementation)
+    return overridable(implementation)
+
+
 def is_moving(x: Any) -> bool:
     """Whether `x` carries a derivative; inside a rule, whether this is a higher-order pass."""
     return isinstance(x, Box) and x._is_moving()

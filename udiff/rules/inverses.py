@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, overridable
+from udiff.boxes import Array, on_numbers
 
 _WORTHWHILE = range(96, 4096)
 _LEAF = 48
@@ -51,7 +51,7 @@ def _invert_lower(lower: Array) -> Array:
     return lower
 
 
-@overridable
+@on_numbers
 def solution(a: Array, b: Array) -> Array:
     """`np.linalg.solve`."""
     if type(b) is not np.ndarray or b.shape[-2:][:1] != a.shape[:1] or (whitener := _whitener(a)) is None:
@@ -60,7 +60,7 @@ def solution(a: Array, b: Array) -> Array:
     return x + whitener.T @ (whitener @ (b - a @ x))  # refined once, to be as stable as substitution
 
 
-@overridable
+@on_numbers
 def log_determinant(a: Array) -> Any:
     """`np.linalg.slogdet`."""
     if (whitener := _whitener(a)) is None:
@@ -68,7 +68,7 @@ def log_determinant(a: Array) -> Any:
     return type(np.linalg.slogdet(a[:0, :0]))(np.float64(1), -2 * np.log(np.diag(whitener)).sum())
 
 
-@overridable
+@on_numbers
 def inverse_or_nan(a: Array) -> Array:
     """The inverse, with NaN for those matrices of a stack that are singular."""
     if (whitener := _whitener(a)) is not None:

@@ -41,6 +41,8 @@ class Rule:
 
 
 rules: dict[Any, Rule] = {}
+version = [0]
+"""How often a rule has been replaced."""
 finders: list[Callable[[Any], Rule | None]] = []
 """Asked in turn about a function that has no entry, for rules that are made or loaded on demand."""
 
@@ -243,6 +245,7 @@ class Refused(Rule):
 
 
 def register(rule: Rule, *funcs: Any) -> None:
+    version[0] += any(func in rules for func in funcs)
     rules.update(dict.fromkeys(funcs, rule))
 
 

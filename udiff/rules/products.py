@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, hollow
-from udiff.rules.kinds import Reused, composite, formula, named, register
+from udiff.rules.kinds import Reused, composite, elementwise, formula, named, register
 from udiff.tangents import Tangent
-from udiff.tangents.kernels import all_finite
+from udiff.tangents.kernels import all_finite, finished, finite_matmul
+
+elementwise(finished, lambda ans, x: 1)
 
 
-@formula(np.matmul)
+@formula(np.matmul, finite_matmul)
 def _matmul(
     ans: Array,
     a: Array,

@@ -131,11 +131,17 @@ def _consolidated(summands: Sequence[Scaled], shape: Shape, add: Function) -> li
     return [(1.0, None, add(rest, shape))]
 
 
+def _guarded(storage: Storage, slope: Array, shape: Shape) -> Storage:
+    if kernels.all_finite(slope):
+        return storage.broadcast(shape).apply(kernels.times, slope)
+    return storage.cancelled().broadcast(shape).apply(kernels.guarded_product, slope)
+
+
 def _add_carefully(summands: Sequence[Scaled], shape: Shape) -> Storage:
     finite: list[Scaled] = []
     for weight, factor, storage in summands:
         if not kernels.all_finite(factor):
-            factor, storage = None, storage.broadcast(shape).apply(kernels.guarded_product, factor)
+            factor, storage = None, _guarded(storage, factor, shape)
         finite.append((weight, factor, storage))
     return merging.add(finite, shape)
 
@@ -151,10 +157,10 @@ def _scale_carefully(edge: Edge, shape: Shape) -> list[Scaled]:
         # Zero times a slope steeper than a square root's has no one limit: cbrt(x ** 3) at 0.
         lost = np.isinf(slope) & steep & ~child.stored().moving()
         poison = np.where(lost, np.nan, 0.0)
-        scaled = child.stored().broadcast(shape).apply(kernels.guarded_product, slope)
+        scaled = _guarded(child.stored(), slope, shape)
         return [(1.0, None, scaled.apply(np.add, poison))]
     return [
-        (w, None, storage.broadcast(shape).apply(kernels.guarded_product, slope))
+        (w, None, _guarded(storage, slope, shape))
         if f is None
         else (w, kernels.guarded_product(f, slope), storage)
         for w, f, storage in child.summands

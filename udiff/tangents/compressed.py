@@ -89,7 +89,7 @@ def sparse_block(tangent: Tangent, start: int, stop: int) -> Compressed:
     for piece in pieces:
         layout.add(piece)
     arrays = [a for _, block in layout.values for _, a in block if a is not None]
-    values = interleaved(layout.values, np.result_type(float, *(a.dtype for a in arrays)))
+    values = kernels.finished(interleaved(layout.values, np.result_type(float, *(a.dtype for a in arrays))))
     columns, starts = interleaved(layout.columns, index_type), layout.starts
     if layout.untidy and (untidy := np.sort(np.concatenate(layout.untidy))).size:
         values, columns = _tidied(values, columns, starts, untidy)
@@ -158,7 +158,11 @@ def mended(values: Array, sources: Array, targets: Array, dropped: Array) -> Arr
 @overridable
 def csr_array(values: Array, indices: Array, starts: Array, shape: Shape) -> Any:
     matrix = copy.copy(_empty_matrix(shape))  # the constructor would check again what is known
-    matrix.data, matrix.indices, matrix.indptr = values, indices, starts
+    # jit passes the same read-only pattern to every call.
+    matrix.data, matrix.indices, matrix.indptr = (
+        values,
+        *(a if a.flags.writeable else a.copy() for a in (indices, starts)),
+    )
     return matrix
 
 

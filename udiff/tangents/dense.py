@@ -68,12 +68,12 @@ class Dense(Storage):
 def right_product(data: Array, other: Array) -> Array:
     """`data[k] @ other` for every direction k, in one BLAS call where the shapes allow."""
     if data.ndim == 2:
-        product = data @ other
+        product = kernels.matmul(data, other)
         return np.moveaxis(product, -2, 0) if other.ndim > 2 else product
     if other.ndim <= 2 and data.size > 1024:
         rows = data.reshape((-1, data.shape[-1]))
-        return (rows @ other).reshape((*data.shape[:-1], *other.shape[1:]))
-    return parts.lifted(data, max(other.ndim, data.ndim - 1)) @ other
+        return kernels.matmul(rows, other).reshape((*data.shape[:-1], *other.shape[1:]))
+    return kernels.matmul(parts.lifted(data, max(other.ndim, data.ndim - 1)), other)
 
 
 def left_product(other: Array, data: Array) -> Array:
@@ -82,4 +82,4 @@ def left_product(other: Array, data: Array) -> Array:
         return right_product(data, other if other.ndim == 1 else other.swapaxes(-1, -2))
     if other.ndim == 2 and data.shape[-1] < min(data.shape[0], 16) and data.size > 1024:
         return right_product(data.swapaxes(-1, -2), other.T).swapaxes(-1, -2)
-    return other @ parts.lifted(data, max(other.ndim, data.ndim - 1))
+    return kernels.matmul(other, parts.lifted(data, max(other.ndim, data.ndim - 1)))

@@ -10,7 +10,7 @@ from udiff.tangents import parts, policy
 from udiff.tangents.basis import Basis, span
 from udiff.tangents.dense import Dense
 from udiff.tangents.entries import Entries
-from udiff.tangents.kernels import counting
+from udiff.tangents.kernels import counting, finished
 from udiff.tangents.storage import Storage
 from udiff.tangents.tangent import Small, Tangent, wrap
 from udiff.tangents.terms import Terms
@@ -55,7 +55,9 @@ def restricted(storage: Storage, start: int, stop: int) -> Storage:
 def dense_block(tangent: Tangent, start: int, stop: int) -> Array:
     """The derivatives along the columns from `start` to `stop`, as a last axis."""
     if type(tangent) is Small and tangent.basis.runs == ((start, stop),):
-        return tangent.data.transpose((*range(1, len(tangent.shape) + 1), 0))
-    policy.require_memory(tangent.size, stop - start)
-    data = restricted(tangent.stored(), start, stop).data(span(start, stop))
-    return parts.full(data, tangent.shape).transpose((*range(1, tangent.ndim + 1), 0)) if tangent.shape else data
+        data = tangent.data
+    else:
+        policy.require_memory(tangent.size, stop - start)
+        data = parts.full(restricted(tangent.stored(), start, stop).data(span(start, stop)), tangent.shape)
+    data = data if type(data) is np.ndarray else finished(data)
+    return data.transpose((*range(1, len(tangent.shape) + 1), 0)) if tangent.shape else data

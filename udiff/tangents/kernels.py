@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from udiff import loops
-from udiff.boxes import Array, Box, Shape, find_box, overridable
+from udiff.boxes import Array, Box, Shape, find_box, on_numbers, overridable
 from udiff.tangents import policy
 
 ndarray = np.ndarray
@@ -42,6 +42,22 @@ def times(values: Array, factor: Array) -> Array:
 def finite_product(values: Array, factor: Array) -> Array:
     """`values * factor`, where a compiler may take `0 * factor` as 0."""
     return values * factor
+
+
+@overridable
+def finite_matmul(a: Array, b: Array) -> Array:
+    """`a @ b` for a tangent's values and a finite matrix."""
+    return a @ b
+
+
+def matmul(a: Array, b: Array) -> Array:
+    return a @ b if type(a) is ndarray is type(b) else finite_matmul(a, b)
+
+
+@overridable
+def finished(derivative: Array) -> Array:
+    """Marks a derivative that is handed out, where a compiler checks what `all_finite` assumed."""
+    return derivative
 
 
 @overridable
@@ -160,7 +176,7 @@ def accumulate(pieces: Sequence[tuple[float, Array, Array]], size: int) -> Array
     return result
 
 
-@overridable
+@on_numbers
 def scatter(values: Array, index: Array, size: int) -> Array:
     """Zeros, plus `values[i]` at row `index[i]`. Negative rows are dropped."""
     if values.dtype.kind == "c":

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from udiff import blocks, loops
-from udiff.boxes import Array, Shape, frozen
+from udiff import blocks
+from udiff.boxes import Array, Shape, frozen, innermost, is_moving
 from udiff.tangents import kernels, parts, policy
 from udiff.tangents.basis import Basis, basis_of, union
 from udiff.tangents.dense import Dense, right_product
@@ -89,7 +89,7 @@ def _add_dense(items: Sequence[Scaled], basis: Basis, shape: Shape) -> Dense:
             continue
         if type(factor) is np.ndarray and factor.size > data.size // basis.size:
             policy.require_memory(factor.size, basis.size)
-        if data.size == basis.size > 1 and factor.shape == shape and type(factor) is np.ndarray:
+        if data.size == basis.size > 1 and factor.shape == shape != () and _is_bare(factor) and _is_bare(data):
             outer.append((kernels.weigh(weight, data.reshape(-1)), factor))
         else:
             summands.append((weight, kernels.times(data, parts.as_part(factor, len(shape)))))
@@ -101,16 +101,23 @@ def _add_dense(items: Sequence[Scaled], basis: Basis, shape: Shape) -> Dense:
 def _sum_of_outer_products(pairs: Sequence[tuple[Array, Array]], shape: Shape) -> Array:
     """Scalars' tangents times arrays: one matrix product, or a row each where the scalars are inputs."""
     directions, factors = np.stack([pair[0] for pair in pairs], axis=1), [pair[1] for pair in pairs]
-    is_plain = type(directions) is np.ndarray and directions.dtype == float and all(f.dtype == float for f in factors)
-    if not is_plain or np.count_nonzero(directions) > 2 * len(pairs) or factors[0].size < loops.LARGE:
-        return (directions @ np.stack(factors).reshape(len(pairs), -1)).reshape((len(directions), *shape))
+    if type(directions) is not np.ndarray or directions.dtype != float or np.count_nonzero(directions) > 2 * len(pairs):
+        return kernels.matmul(directions, np.stack(factors).reshape(len(pairs), -1)).reshape((len(directions), *shape))
+    rows = [
+        kernels.add_weighted([(w, f) for w, f in zip(weights, factors, strict=True) if w] or [(0.0, None)])
+        for weights in directions.tolist()
+    ]
+    if not all(type(f) is np.ndarray and f.dtype == float for f in factors):
+        return np.stack([kernels.expand(kernels.weigh(*row), shape) for row in rows])
     result = blocks.empty((len(directions), *shape))
-    for row, weights in zip(result, directions.tolist(), strict=True):
-        weight, values = kernels.add_weighted(
-            [(w, f) for w, f in zip(weights, factors, strict=True) if w] or [(0.0, None)]
-        )
-        np.multiply(1.0 if values is None else values, weight, out=row)
+    for out, (weight, values) in zip(result, rows, strict=True):
+        np.multiply(1.0 if values is None else values, weight, out=out)
     return result
+
+
+def _is_bare(x: Array) -> bool:
+    """Whether `x` is an ndarray or a tracer of one, with no derivatives of its own."""
+    return isinstance(innermost(x), np.ndarray) and not is_moving(x)
 
 
 def concatenate(pieces: Sequence[Storage], axis: int) -> Storage:

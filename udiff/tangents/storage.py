@@ -45,6 +45,10 @@ class Storage:
         """Replace the numbers by `func(numbers, operand)`; `operand` broadcasts to `shape`."""
         raise NotImplementedError
 
+    def cancelled(self) -> Storage:
+        """The same with repeated columns added up, as they must be before an infinite slope meets them."""
+        return self
+
     def moving(self) -> Array:
         """Whether each element has any derivative other than zero; broadcasts to `shape`."""
         raise NotImplementedError

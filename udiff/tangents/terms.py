@@ -69,6 +69,18 @@ class Terms(Storage):
         once = _once(lambda values: kernels.times(values, part))
         return [(weight * w, once(values), columns) for w, values, columns in self.terms]
 
+    def cancelled(self) -> Terms:
+        if not 1 < self.slots <= policy.WIDE:
+            return self
+        terms = list(single_slots(self.terms))
+        for i, j in itertools.combinations(range(len(terms)), 2):
+            (w, v, c), (other_w, other_v, other_c) = terms[i], terms[j]
+            if (same := c == other_c).any():
+                moved = kernels.weigh(other_w, other_v)
+                terms[i] = (1.0, kernels.weigh(w, v) + np.where(same, moved, 0.0), c)
+                terms[j] = (1.0, np.where(same, 0.0, moved), other_c)
+        return Terms(terms, self.basis, self.shape)
+
     def moving(self) -> Array:
         return as_entries(self).moving()
 

@@ -1,0 +1,6 @@
+"""`jit`: trace the rules, optimise the trace, and emit machine code through LLVM.
+
+`tracer` and `lowering` record a `graph`; `optimise` rewrites it; `schedule` cuts it into loops of
+scalar `expressions`; `emit` and `native` compile those; `program` joins them with the calls that
+did not lower; `jitted` keeps programs, and `snapshot` tells when one is stale.
+"""
