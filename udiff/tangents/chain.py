@@ -160,8 +160,6 @@ def _scale_carefully(edge: Edge, shape: Shape) -> list[Scaled]:
         scaled = _guarded(child.stored(), slope, shape)
         return [(1.0, None, scaled.apply(np.add, poison))]
     return [
-        (w, None, _guarded(storage, slope, shape))
-        if f is None
-        else (w, kernels.guarded_product(f, slope), storage)
+        (w, None, _guarded(storage, slope, shape)) if f is None else (w, kernels.guarded_product(f, slope), storage)
         for w, f, storage in child.summands
     ]
