@@ -81,6 +81,8 @@ def test_a_shortcut_branch_is_named_with_its_line(angle):
         lambda t: 0 * t if -1e-3 < t < 1e-3 else np.sin(t),
         lambda t: np.where(abs(t) < 1e-14, 1.0, np.exp(t)),
         lambda t: 1.0 if t == 0 else np.exp(t),
+        lambda t: 1.0 if t.value == 0 else np.exp(t),
+        lambda t: 1.0 if abs(t.value) < 1e-6 else np.expm1(t) / t,
     ],
 )
 def test_other_shortcuts(f):

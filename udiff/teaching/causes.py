@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,15 +33,15 @@ class Seen:
     value: np.ndarray
 
 
-def _run(comparison: Comparison, column: int, step: float, kinds_kept: str) -> list[Seen]:
-    """The results of these kinds of dtype, in order, with one input moved by `step`."""
+def _run(comparison: Comparison, column: int, step: float) -> list[Seen]:
+    """The results of all operations, in order, with one input moved by `step`."""
     seen, point = [], comparison.point.copy()
     point[column] += step
 
     def note(operation: Operation) -> Any:
         result = operation.run(watched=isinstance(kinds.find(operation.func), CallsBack))
         for value in map(value_of, leaves(result)):
-            if isinstance(value, (np.ndarray, np.generic, bool)) and np.result_type(value).kind in kinds_kept:
+            if isinstance(value, (np.ndarray, np.generic, bool)) and np.result_type(value).kind in "fciub":
                 seen.append(Seen(operation.func, operation.place, np.array(value)))
         return result
 
@@ -49,32 +50,32 @@ def _run(comparison: Comparison, column: int, step: float, kinds_kept: str) -> l
     return seen
 
 
-def makes_choices(comparison: Comparison) -> bool:
-    return bool(_run(comparison, 0, 0.0, "b"))
-
-
-def _flips(here: list[Seen], there: list[Seen]) -> list[Place]:
-    """The tests that come out otherwise, until the two runs part."""
-    flips = []
-    for a, b in zip(here, there, strict=False):
-        if a.place != b.place:
-            break
-        if not np.array_equal(a.value, b.value):
+def _flips(here: list[Seen], there: list[Seen]) -> tuple[list[Place], Place | None]:
+    """The tests that come out otherwise in two runs, and where the runs part, if they do."""
+    flips: list[Place] = []
+    for a, b in itertools.zip_longest(here, there):
+        if not (a and b and a.place == b.place):
+            return flips, (b or a).place
+        if a.value.dtype == bool and not np.array_equal(a.value, b.value):
             flips.append(a.place)
-    return flips
+    return flips, None
 
 
-def shortcut(comparison: Comparison, mismatch: Mismatch, sides: tuple[int, ...]) -> Place | None:
-    """A test that holds at the point, and no longer a short way off on each of `sides`."""
-    here, step = _run(comparison, mismatch.column, 0.0, "b"), WIDE_STEPS[-1] * mismatch.scale
-    first, *others = (_flips(here, _run(comparison, mismatch.column, side * step, "b")) for side in sides)
-    return next((place for place in first if all(place.line in [p.line for p in flips] for flips in others)), None)
+def shortcut(comparison: Comparison, mismatch: Mismatch, sides: tuple[int, ...]) -> str | None:
+    """Where the code takes one way at the point, and another a short way off on each of `sides`."""
+    here, step = _run(comparison, mismatch.column, 0.0), WIDE_STEPS[-1] * mismatch.scale
+    flips, forks = zip(*[_flips(here, _run(comparison, mismatch.column, s * step)) for s in sides], strict=True)
+    for place in flips[0]:
+        if all(place.line in [other.line for other in others] for others in flips):
+            return f"The test is on {place}"
+    # A test of x.value is no operation, and shows only in what runs after it.
+    return f"The test comes just before {forks[0]}" if all(forks) else None
 
 
 def corner(comparison: Comparison, mismatch: Mismatch) -> Seen | None:
     """The first operation whose result is not smooth across the point."""
     step = _NEAR * mismatch.scale
-    runs = [_run(comparison, mismatch.column, step * k, "fciub") for k in (0, 1, -1, 1 / 16, -1 / 16)]
+    runs = [_run(comparison, mismatch.column, step * k) for k in (0, 1, -1, 1 / 16, -1 / 16)]
     for seen in zip(*runs, strict=False):
         if any(s.place != seen[0].place or s.value.shape != seen[0].value.shape for s in seen):
             return None

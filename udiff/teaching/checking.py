@@ -106,12 +106,12 @@ def _mismatch(comparison: Comparison) -> str | None:
     if np.any(abs(once - again) > comparison.eps**0.6 * comparison.size()):
         return "The function gives other values each time it is called. Fix its random seed or its state."
     worst = comparison.mismatch(columns)
-    if not (worst and worst.sides_differ) and causes.makes_choices(comparison):
+    if not (worst and worst.sides_differ):
         for mismatch, sides in comparison.wide_mismatches(columns):
-            if place := causes.shortcut(comparison, mismatch, sides):
+            if where := causes.shortcut(comparison, mismatch, sides):
                 return (
                     f"{_headline(comparison, mismatch)}\nLikely cause: a shortcut branch that runs only near this "
-                    f"point, and hides the slope.\n{_SHORTCUT}The test is on {place}"
+                    f"point, and hides the slope.\n{_SHORTCUT}{where}"
                 )
     return f"{_headline(comparison, worst)}\nLikely cause: {_cause(comparison, worst)}" if worst else None
 

@@ -140,7 +140,7 @@ class Comparison:
 
     def size(self) -> Vector:
         """The size of the numbers that each output was probably rounded among."""
-        return abs(self.base) + abs(self.jacobian) @ abs(self.point)
+        return abs(self.base) + abs(self.jacobian) @ abs(np.nan_to_num(self.point, posinf=0.0, neginf=0.0))
 
     def _sides(self, columns: Vector, scales: Vector) -> list[Side]:
         direction, size = self.direction(columns, scales), self.size()

@@ -19,9 +19,9 @@ CELL = "text-align:left;vertical-align:middle;padding:3px 10px"
 FAINT = "opacity:0.7"
 
 
-def code(text: str) -> str:
+def code(text: str, wraps: bool = False) -> str:
     """`text` as it is, in any theme, and safe from HTML and from the MathJax that Jupyter runs on it."""
-    style = "font-family:monospace;white-space:pre;color:inherit;background:none;padding:0"
+    style = f"font-family:monospace;white-space:{'normal' if wraps else 'pre'};color:inherit;background:none;padding:0"
     return f'<code style="{style}">{html.escape(text)}</code>'
 
 
@@ -80,6 +80,7 @@ def _legend(values: np.ndarray) -> str:
     if values.dtype.kind == "c":
         keys = [(POSITIVE, f"modulus {largest}")]
     else:
-        keys = [(NEGATIVE, f"-{largest}"), (POSITIVE, f"+{largest}")]
+        keys = [(NEGATIVE, f"-{largest}")] * bool((values < 0).any())
+        keys += [(POSITIVE, f"+{largest}")] * bool((values > 0).any())
     keys += [(UNDEFINED, "inf or NaN")] * (not np.isfinite(values).all())
     return " ".join(f'<span style="color:rgb{colour}">■</span> {text}' for colour, text in keys)

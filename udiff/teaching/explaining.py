@@ -24,7 +24,7 @@ from udiff.teaching.watching import watching
 from udiff.transforms.forward import Argnums, flatten, is_list_of_numbers, run, seeded
 
 _COLUMNS = 4  # of tangents
-_WIDEST = 48  # characters in a cell
+_WIDEST, _UNBROKEN = 48, 24  # characters in a cell, and on one line of a narrow page
 
 
 def explain(
@@ -194,7 +194,7 @@ class Trace:
         headings, *cells = self._cells()
         lines = [display.row([*headings[:4], *map(display.code, headings[4:])], "th")]
         for row, texts in zip(self.rows, cells, strict=True):
-            marked = [display.code(text) for text in texts]
+            marked = [display.code(text, wraps=len(text) > _UNBROKEN) for text in texts]
             for i, tangent in enumerate(row.tangents[:_COLUMNS], 4):
                 if isinstance(tangent, Sketch) and tangent.matrix.nnz:
                     marked[i] = f"{tangent.image(40)} {marked[i]}"

@@ -66,7 +66,7 @@ class Sketch:
         """An HTML image, about `side` pixels along its longer edge."""
         if not min(self.matrix.shape):
             return ""
-        cells = binned(self.matrix, min(_CELLS, side))
+        cells = binned(self.matrix, min(_CELLS, side, _CELLS if self.is_whole else self.matrix.shape[0]))
         height, width = (max(min(side // max(cells.shape), 24), 1, 8 // n) for n in cells.shape)
         pixels = quiet().run(_coloured, cells).repeat(height, 0).repeat(width, 1)
         if min(height, width) >= 6:
