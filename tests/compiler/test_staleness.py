@@ -253,6 +253,15 @@ def test_floating_point_errors_that_the_function_asks_for():
     agrees(g, X)
 
 
+def test_branches_on_the_type_of_an_argument():
+    g = udiff.jit(lambda x, t: x * (2 if isinstance(t, float) else 3))
+    h = udiff.jit(lambda x: x**2 if isinstance(x, np.ndarray) else None)
+    for _ in range(3):
+        agrees(g, X, 1.0)
+        agrees(h, X)
+    assert "types" in "".join(g.stats.reasons) and not h.stats.eager_runs
+
+
 def test_a_primitive_is_called_on_numbers():
     buffer = numpy.zeros(3)
     root = udiff.primitive(lambda x: numpy.array([math.sqrt(v) for v in x]))

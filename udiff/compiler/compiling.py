@@ -9,7 +9,7 @@ import numpy as np
 import optree
 
 from udiff.array.state import Carrier, wrap
-from udiff.boxes import Box, Function, find_box, frozen, innermost, value_of
+from udiff.boxes import Box, Function, find_box, frozen, innermost, quiet, value_of
 from udiff.compiler.graph import BOOL, NATIVE, TINY, Call, Graph, Node, Operand, reachable, strides_of
 from udiff.compiler.optimise import finite_tests, optimised
 from udiff.compiler.program import Program
@@ -57,7 +57,27 @@ def compile_call(function: Function, leaves: list[Any], structure: Any) -> Funct
     source.miss_unless([_fits(name, leaf, source) for name, leaf in zip(parameters, leaves, strict=True)])
     source.miss_unless([f"{source.known(kinds.version)}[0] == {kinds.version[0]}", *snapshot.conditions.values()])
     names = {node: _as_buffer(parameters[node.detail], leaves[node.detail], source) for node in inputs}
-    return source.function(parameters, _program(trace, result, source, names))
+    program = source.function(parameters, _program(trace, result, source, names))
+    if snapshot.tests_types:  # a traced argument is no ndarray or float, so it may have taken another branch
+        args, kwargs = structure.unflatten(leaves)
+        if not _agree(program(*leaves), quiet().run(function, *args, **kwargs)):
+            raise UntraceableError("its result depends on the types of its arguments")
+    return program
+
+
+def _agree(compiled: Any, eager: Any) -> bool:
+    (ours, structure), (theirs, expected) = optree.tree_flatten(compiled), optree.tree_flatten(eager)
+    return structure == expected and all(map(_is_close, ours, theirs))
+
+
+def _is_close(a: Any, b: Any) -> bool:
+    if hasattr(a, "toarray") or hasattr(b, "toarray"):
+        return type(a) is type(b) and a.shape == b.shape and abs(a - b).max() <= 1e-6 * abs(b).max()
+    a, b = np.asarray(a), np.asarray(b)
+    if a.dtype.kind not in "fc" or a.shape != b.shape or a.dtype != b.dtype:
+        return a.dtype == b.dtype and np.array_equal(a, b)
+    precision = np.finfo(a.dtype).eps ** 0.5
+    return np.allclose(a, b, precision, precision * np.abs(b[np.isfinite(b)]).max(initial=0), equal_nan=True)
 
 
 def _soundly_traced(function: Function, leaves: list[Any], structure: Any, source: Source) -> tuple[Any, ...]:

@@ -47,7 +47,8 @@ class _Signature:
 
     @property
     def may_trace(self) -> bool:
-        return _is_due(self.traces - (1 if self.refusal else MAX_PATHS), self.calls_since_trace)
+        # A refusal gets a second try at once, since a first call often fills a cache.
+        return _is_due(self.traces - (2 if self.refusal else MAX_PATHS), self.calls_since_trace)
 
 
 def _is_due(excess: int, calls: int) -> bool:

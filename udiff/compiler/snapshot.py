@@ -46,6 +46,7 @@ _IMPURE_NAMES = frozenset(
 )
 _STATELESS = ("udiff", "unumpy", "typing")  # instances of their classes, other than DiffArrays
 _HEAP_TYPE = 1 << 9
+_TYPE_TESTS = frozenset("isinstance issubclass type hasattr callable __class__ isscalar dispatch".split())
 _ANY_NAME = frozenset({"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace", "__getattribute__"})
 
 
@@ -69,6 +70,10 @@ class Snapshot:
                 self._visit(*self._queue.popleft())
             for holder, watched in self._holders:
                 self._watch_attributes(holder, watched)
+
+    @property
+    def tests_types(self) -> bool:
+        return bool(self._names & _TYPE_TESTS)
 
     def _has_room(self) -> bool:
         count = len(self.conditions) + len(self._seen)
