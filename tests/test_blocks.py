@@ -30,12 +30,12 @@ class Counted:
 
 def spread_out(x):
     """Its tangent grows to 300 x 100 x 100 entries, dense."""
-    return np.sum(np.sin(np.tanh(W @ x)[:, None] * np.cumsum(x)))
+    return np.sum(np.cumsum(np.sin(np.tanh(W @ x)[:, None] * np.cumsum(x)), axis=1))
 
 
 def spread_out_gradient(x):
     h, c = numpy.tanh(W @ x), numpy.cumsum(x)
-    slope = numpy.cos(h[:, None] * c)
+    slope = numpy.cos(h[:, None] * c) * numpy.arange(100, 0, -1)
     return W.T @ ((slope @ c) * (1 - h**2)) + numpy.cumsum((h @ slope)[::-1])[::-1]
 
 
@@ -112,7 +112,7 @@ def test_automatic_blocks_nest(small_budget):
     assert_allclose(udiff.hvp(spread_out)(V, V[::-1]), expected, 1e-5)
 
     def f(x):
-        return np.sum(np.sin(np.tanh(W[:20, :40] @ x)[:, None] * np.cumsum(x)))
+        return np.sum(np.cumsum(np.sin(np.tanh(W[:20, :40] @ x)[:, None] * np.cumsum(x)), axis=1))
 
     assert_allclose(udiff.hessian(f)(V[:40]), udiff.hessian(f, chunk_size=40)(V[:40]))
 
@@ -182,3 +182,11 @@ def test_progress(capsys):
 def test_bad_chunk_size(chunk_size):
     with pytest.raises(ValueError, match="chunk_size must be a positive integer"):
         udiff.jacobian(np.sin, chunk_size=chunk_size)
+
+
+def test_under_jit(small_budget):
+    for gradient in (udiff.grad(spread_out), udiff.grad(spread_out, chunk_size=60)):
+        compiled = udiff.jit(gradient)
+        for x in (V, V[::-1].copy()):
+            assert_allclose(compiled(x), spread_out_gradient(x))
+        assert compiled.stats.compiled_calls

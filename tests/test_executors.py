@@ -90,6 +90,15 @@ def test_inside_another_transform(executor):
     assert_allclose(udiff.jacobian(f)(3.0), 12 * V[:3])
 
 
+def test_under_jit(executor):
+    compiled = udiff.jit(udiff.grad(lambda x, a: a * np.sum(x**2), executor=executor))
+    for a in (2.0, 3.0):
+        assert_allclose(compiled(V[:3], a), 2 * a * V[:3])
+    at_a_constant = udiff.jit(lambda a: udiff.grad(lambda x: np.sum(a * x**2), executor=executor)(V[:3]))
+    for a in (V[:3], V[3:6]):
+        assert_allclose(at_a_constant(a), 2 * a * V[:3])
+
+
 def test_a_worker_killed_midway(client, tmp_path):
     def f(x):
         with open(tmp_path / "calls", "a") as calls:

@@ -9,6 +9,7 @@ import numpy as np
 
 from udiff.array.state import Carrier, as_value
 from udiff.boxes import Array, Shape, as_array, frozen, is_complex, value_of
+from udiff.devices import beside, fetched, is_elsewhere
 from udiff.errors import NoRuleError
 from udiff.rules.creation import converted
 from udiff.tangents import Tangent, compressed, from_data, jacobians, policy
@@ -74,9 +75,13 @@ class Seed:
         """The Jacobian of `value`, shaped `value.shape + input_shape`. It may share memory."""
         shape, dtype = value.shape + self.input_shape, _inexact(value.dtype)
         if tangent is None or self.start == self.stop:
+            if is_elsewhere(value):
+                return beside(np.broadcast_to(np.zeros((), dtype), shape), value).copy()
             policy.require_room(value.size, self.stop - self.start)
             return np.zeros(shape, dtype)
         block = jacobians.dense_block(tangent, self.start, self.stop)
+        if type(value) is not np.ndarray and is_elsewhere(value):
+            block = beside(block, value)
         if self.is_complex:
             block, along_imaginary = block[..., : block.shape[-1] // 2], block[..., block.shape[-1] // 2 :]
             _require_holomorphic(value_of(block), value_of(along_imaginary))
@@ -103,6 +108,8 @@ class Seed:
         width = math.prod(self.input_shape)
         if tangent is None:
             return csr_array((value.size, width), dtype=_inexact(value.dtype))
+        if is_elsewhere(value):
+            tangent = tangent.map(fetched)
         values, *pattern = compressed.sparse_block(tangent, self.start, self.stop)
         if values.dtype != _inexact(value.dtype):
             values = converted(values if is_complex(value) else np.real(values), _inexact(value.dtype))

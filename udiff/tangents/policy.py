@@ -1,7 +1,10 @@
 """The thresholds that choose a tangent's storage. They change speed, never the answer."""
 
 import threading
+from typing import Any
 
+from udiff.boxes import innermost
+from udiff.devices import is_lazy
 from udiff.errors import TooLargeError
 
 SMALL = 8192
@@ -56,9 +59,12 @@ class _Thread(threading.local):
 current = _Thread()
 
 
-def require_memory(rows: int, columns: int) -> None:
-    """Refuse a derivative that cannot fit, or stop a pass that should be split, before it is allocated."""
-    if rows * columns > WORKING:
+def require_memory(rows: int, columns: int, *sources: Any) -> None:
+    """Refuse a derivative that cannot fit, or stop a pass that should be split, before it is allocated.
+
+    One that is made from a lazy storage among `sources` takes no memory yet.
+    """
+    if rows * columns > WORKING and not any(is_lazy(innermost(a)) for source in sources for a in source.arrays()):
         budget = current.budget
         while budget is not None:
             directions, allowed, outer = budget

@@ -14,6 +14,7 @@ import numpy as np
 from udiff.array import levels
 from udiff.array.seeds import PartSeed, Seed
 from udiff.boxes import Array, Function, find_box, innermost, quiet
+from udiff.devices import admitted, fetched, is_lazy
 from udiff.errors import TooLargeError
 from udiff.tangents import policy
 from udiff.transforms.forward import Pass, flatten, released, run
@@ -184,7 +185,7 @@ def _collected(job: Job, blocks: Iterable[Block], count: Function) -> tuple[Bloc
         if first is not None:
             _require_agreement(first.value, block.value)
         elif not job.sparse:
-            policy.require_room(sum(y.size for y in flatten(block.value).leaves), job.size)
+            policy.require_room(sum(y.size for y in flatten(block.value).leaves if not is_lazy(y)), job.size)
         if first is None or not block.elements.start:
             first = block
         table[block.elements.start] = block.jacobians
@@ -206,9 +207,9 @@ def _require_agreement(first: Any, second: Any) -> None:
 
 def _agree(a: Array, b: Array) -> bool:
     """Equal but for rounding, since another machine's BLAS may add in another order."""
-    if not isinstance(innermost(a), (np.ndarray, np.generic)):
+    if is_lazy(innermost(a)):
         return True
-    a, b = innermost(a), innermost(b)
+    a, b = (fetched(admitted(innermost(y))) for y in (a, b))
     if a.dtype.kind not in "fc":
         return np.array_equal(a, b)
     scale = np.abs(a).max(initial=0, where=np.isfinite(a))

@@ -15,6 +15,7 @@ from udiff.array.dispatch import split
 from udiff.array.seeds import Seed, dense_limit, direction_for, independent
 from udiff.array.state import Carrier, as_value, wrap
 from udiff.boxes import Array, Box, Function, as_array, find_box, frozen
+from udiff.devices import handed_over
 from udiff.doors.backend import DiffArrayBackend
 from udiff.tangents import Tangent, policy
 from udiff.tangents.basis import span
@@ -177,4 +178,4 @@ def released(x: Array, is_fresh: bool = False) -> Any:
         if not x.shape:
             return x[()]
         return x if is_fresh and x.flags.writeable else frozen(x)
-    return wrap(x) if isinstance(x, Box) else x
+    return wrap(x) if isinstance(x, Box) else handed_over(x)
