@@ -101,6 +101,8 @@ def array(
     like: Any = None,
     **options: Any,
 ) -> Any:
+    if dtype is not None and not isinstance(object, Box) and np.dtype(dtype).kind == "O":
+        return np.array(object, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options)
     if find_box((object,)) is None:
         if isinstance(object, (np.ndarray, np.generic)) or not holds_numbers(object):
             made = np.array(object, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options)
@@ -122,7 +124,7 @@ def array(
     if dtype is None and not ndmin and order in ("K", None) and (is_new or not copy) and result.shape:
         return result
     if dtype is not None and np.dtype(dtype).kind == "O":
-        return _objects(result)
+        return np.array(_objects(result), order=order, ndmin=ndmin)
     dtype, order = result.dtype if dtype is None else np.dtype(dtype), order or "K"
     if type(result) is Carrier.scalar_type:
         result, is_new = result[...], True  # type: ignore[index]
@@ -137,6 +139,8 @@ def array(
 
 
 def _objects(source: Any) -> Array:
+    if not source._is_moving() and not isinstance(source._value(), Box):
+        return np.asarray(source._value(), object)
     result = np.empty(source.shape, object)
     for index in np.ndindex(source.shape):
         result[index] = source[index]

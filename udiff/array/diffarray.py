@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from udiff import loops
-from udiff.array import building, indexing
+from udiff.array import building, foreign, indexing, pickling
 from udiff.array.dispatch import apply, watched, watchers
 from udiff.array.levels import clock
-from udiff.array.methods import ArrayMethods
+from udiff.array.methods import ArrayMethods, is_plain
 from udiff.array.state import Carrier, as_value, new, read_only, wrap
 from udiff.array.variables import Diffs, Variable, VariableHandle, bind
 from udiff.boxes import Array, Box, Function, as_array, innermost, quiet
-from udiff.errors import DroppedDerivativeError
 from udiff.rules.kinds import Elementwise, rules
 from udiff.rules.products import product_rule
 from udiff.rules.sparse_products import is_asking_to_defer, sparse_operator
@@ -70,6 +69,8 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
             y, dy = other, None
         elif getattr(other, "__array_ufunc__", True) is None or _outranks(other):
             return sparse_operator(ufunc, self, other, reflected)
+        elif isinstance(other, np.matrix) and ufunc is np.multiply:
+            return as_array(other)  # refuses: even with a constant, `*` would not be the matrix's product
         else:
             level = 0
         if not level or push is None or watchers or rules[ufunc] is not builtin:
@@ -288,37 +289,30 @@ class DiffArray(ArrayMethods):
 
     # Conversions
 
-    def _plain(self, action: str, advice: str) -> Any:
-        if self._has_derivative():
-            raise DroppedDerivativeError(
-                f"{action} would drop a derivative. {advice} "
-                "To drop it on purpose, use x.value or udiff.stop_gradient(x)."
-            )
-        return self._value()
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if (
-            not self.shape
-            and (dtype is None or dtype == object)
-            and (self._has_derivative() or isinstance(self._value(), Box))
-            and self.dtype.kind in "fc"
-        ) or is_asking_to_defer(sys._getframe(1)):
+        caller, is_boxed = sys._getframe(1), not is_plain(self)
+        is_element = not self.shape and (dtype is None or dtype == object) and self.dtype.kind in "fc"
+        if (is_boxed and is_element and not foreign.is_masking(caller)) or is_asking_to_defer(caller):
             holder = np.empty((), object)  # lets numpy.array([a, b]) keep its elements
             holder[()] = self
             return holder
-        if dtype is not None and dtype == object and self._has_derivative():
+        if is_boxed and (dtype == object or foreign.takes_objects(caller)):
             return building.array(self, object)
         value = self._plain(
-            "Making a plain ndarray of a DiffArray, or writing it into one,",
-            "Make arrays with udiff.numpy or unumpy, or run other people's code under udiff.adopt.",
+            "Making a plain ndarray of a DiffArray, or writing it into one,", foreign.advice_for(caller)
         )
         if copy is False:
             return read_only(np.asarray(value, dtype, copy=False))
         return np.array(value, dtype)
 
     def __float__(self) -> float:
-        advice = "Use np.sin or udiff.math.sin for math.sin, and make arrays to write into with udiff.numpy or unumpy."
-        return float(self._plain("float(x), which math functions and writes into a plain ndarray call,", advice))
+        if self._is_moving() and foreign.is_formatting(sys._getframe(1)):
+            return float(self._value())
+        advice = (
+            "It is also called by math's functions and by writes into a plain ndarray. Use udiff.numpy's float64 "
+            "and arrays, and udiff.math, or run other people's code under udiff.adopt."
+        )
+        return float(self._plain("float(x)", advice))
 
     def __complex__(self) -> complex:
         return complex(self._plain("complex(x)", "Write a + 1j * b, and use NumPy's functions for cmath's."))
@@ -357,7 +351,10 @@ class DiffArray(ArrayMethods):
         return self._frozen()
 
     def __reduce__(self) -> Any:
-        return DiffArray, (self._plain("Pickling a DiffArray", "Pickle x.value and the Jacobians that you need."),)
+        return pickling.reduced(self)
+
+    def _repr_html_(self) -> str | None:
+        return importlib.import_module("udiff.teaching.display").array_html(self)  # a higher layer, for Jupyter only
 
 
 class _NoLength(AttributeError, TypeError):
@@ -401,6 +398,12 @@ class DiffScalar(DiffArray):
     def is_integer(self) -> bool:
         return bool(np.floor(self._value()) == self._value())
 
+    def as_integer_ratio(self) -> tuple[int, int]:
+        return float(self._plain("An exact fraction", "Compute with floats.")).as_integer_ratio()
+
+    def hex(self) -> str:
+        return float(self._value()).hex()
+
 
 for _name in """arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh deg2rad degrees exp exp2 expm1
 fabs fmod hypot log log10 log1p log2 rad2deg radians rint sin sinh sqrt tan tanh""".split():
@@ -431,4 +434,4 @@ def call_ufunc(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
 
 
 Carrier.array_type, Carrier.scalar_type = DiffArray, DiffScalar
-numbers.Number.register(DiffScalar)
+numbers.Complex.register(DiffScalar)

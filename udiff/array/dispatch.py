@@ -88,8 +88,12 @@ def top_level(items: Any) -> int:
             continue
         elif isinstance(item, (list, tuple)):
             level = top_level(item)
-        elif type(item) is ndarray and item.dtype.kind == "O":
+        elif type(item) is ndarray:
+            if item.dtype.kind != "O":
+                continue
             level = top_level(item.flat)
+        elif hasattr(item, "to_numpy") and not isinstance(item, type):  # pandas can hold objects too
+            level = top_level((np.asarray(item),))
         else:
             continue
         if level > top:
@@ -143,6 +147,8 @@ def on_values(rule: Rule | None, func: Function, args: Args, kwargs: Keywords) -
                 return result
         if type(result) is not ndarray:
             return wrap(result) if has_arrays or not isinstance(result, np.generic) else result
+        if func is np.broadcast_arrays and all(result is not a for a in callers):
+            result = read_only(result)  # NumPy warns whoever asks if it is writeable
         is_shared = any(result is a or (not result.flags.owndata and np.may_share_memory(result, a)) for a in callers)
         return borrow(result) if is_shared or func is np.frombuffer else wrap(result)
 
@@ -287,9 +293,16 @@ def _fixed(item: Any, name: str, func: Function) -> Any:
 
 
 def _composite(rule: Composite, func: Function, args: Args, kwargs: Keywords) -> Any:
+    if rule.always and rule.parameters.rest and any(map(_is_unusual, args)) and not top_level(args):
+        return on_values(rule, func, args, kwargs)
     values, options = _bound(rule, func, args, kwargs)
     result = rule.body(*values, **options)
     return result if rule.always else mapped(detached, result)
+
+
+def _is_unusual(item: Any) -> bool:
+    """What rules do not take, but plotting code broadcasts along with its numbers."""
+    return item is None or (isinstance(item, ndarray) and type(item) is not ndarray)
 
 
 def detached(result: Any) -> Any:

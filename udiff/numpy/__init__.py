@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from udiff.doors.multimethods import serve
+from udiff.numpy import _iterators, _submodules  # noqa: F401
+from udiff.numpy._classes import c_, isscalar, iterable, mgrid, ogrid, r_  # noqa: F401
 
 serve(__name__, numpy)
 

@@ -1,0 +1,56 @@
+"""NumPy's classes and questions about types, which take no part in dispatch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from udiff.array.building import array
+from udiff.array.state import Carrier
+from udiff.boxes import Function, find_box, innermost
+from udiff.doors.classes import reusing, shell
+from udiff.doors.multimethods import multimethod
+
+
+def isscalar(element: Any) -> bool:
+    """See `numpy.isscalar`. A DiffArray answers as its value would."""
+    return np.isscalar(innermost(element))
+
+
+def iterable(y: Any) -> bool:
+    """See `numpy.iterable`."""
+    return np.iterable(y)
+
+
+def _converter(kind: type) -> Function:
+    def convert(*args: Any) -> Any:
+        if find_box(args) is None:
+            return kind(*args)
+        converted = array(args[0] if len(args) == 1 else args[0] + 1j * args[1], kind, copy=None)
+        return converted if converted.shape else converted[()]
+
+    return convert
+
+
+def _new_array(shape: Any, dtype: Any = float, buffer: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if buffer is None and not args and kwargs.keys() <= {"order"}:
+        return multimethod(np.empty)(shape, dtype, **kwargs)
+    return np.ndarray(shape, dtype, buffer, *args, **kwargs)
+
+
+def _coefficients(self: Any, dtype: Any = None, copy: Any = None) -> Any:
+    """NumPy's functions get a polynomial's derivatives through an object array."""
+    is_moving = isinstance(self.coeffs, Carrier) and self.coeffs._has_derivative()
+    return np.asarray(self.coeffs, object if is_moving and dtype is None else dtype, copy=copy)
+
+
+for _code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
+    shell(np.dtype(_code).type, _converter(np.dtype(_code).type))
+for _kind in (np.generic, np.number, np.inexact, np.floating, np.complexfloating, np.ufunc):
+    shell(_kind)
+shell(np.ndarray, _new_array)
+
+reusing(np.vectorize, "numpy")
+reusing(np.poly1d, "numpy", __array__=_coefficients)
+r_, c_, mgrid, ogrid = (reusing(type(maker), "numpy._classes")() for maker in (np.r_, np.c_, np.mgrid, np.ogrid))
