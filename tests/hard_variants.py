@@ -58,6 +58,8 @@ ELEMENTWISE = {
     "gammainc_ends": ("power", lambda np, x: special.gammainc(1, x) + special.gammainc(2, x), [0, inf], [1, 0], [0, 0]),
     "gammainc_shape_ends": ("power", lambda np, x: special.gammainc(x, 0) + special.betainc(x, 2, 1), [2], [0], [0]),
     "betainc_ends": ("power", lambda np, x: special.betainc(2, 1, x), [0, 1], [0, 2], [2, 2]),
+    "quantile_ends": ("power", lambda np, x: special.gammaincinv(x, 0) + special.betaincinv(x, 2, 1), [2], [0], [0]),
+    "constant_chebyshev": ("power", lambda np, x: special.eval_chebyt(0.0, x), [0.5, -3], [0, 0], [0, 0]),
     "poisson_zero": ("power", lambda np, x: special.pdtr(0, x), [0], [-1], [1]),
     "lorentzian": ("zero times inf", lambda np, x: special.voigt_profile(x, 0, 1), [1], [-0.5 / pi], [0.5 / pi]),
     "gaussian_tail": ("cancellation", lambda np, x: special.voigt_profile(x, 1, 0) * sqrt(2 * pi), [20],

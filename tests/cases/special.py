@@ -30,7 +30,7 @@ CASES = {
     **calls(
         """cbrt exp2 exp10 expm1 log1p exprel cosm1 sindg cosdg tandg _sinpi _cospi expit log_expit wrightomega expi
         sici shichi erf erfc erfi erfcx wofz dawsn erfinv ndtr log_ndtr fresnel gamma
-        gammaln rgamma psi _riemann_zeta zetac j0 j1 i0 i1 i0e i1e airy itairy itstruve0 ber bei berp beip
+        gammaln rgamma psi _riemann_zeta zetac j0 j1 i0 i1 i0e i1e airy itstruve0 ber bei berp beip
         ellipk ellipe""",
         lambda u, v, w: [(u + 0.05) * [0.9, -0.9]],
     ),
@@ -54,6 +54,10 @@ CASES = {
         btdtrib fdtr fdtrc elliprf elliprd elliprg""",
         lambda u, v, w: [u, v, w],
     ),
+    **calls("nrdtrimn", lambda u, v, w: [u, v, w]),
+    **calls("nrdtrisd", lambda u, v, w: [u, 0.7 + v / 4, w + 1]),
+    **calls("chndtr chndtrix", lambda u, v, w: [u, 2.5, v]),
+    **calls("lpmv", lambda u, v, w: [[[0], [2], [-1], [3]], 3, u - 0.5]),
     **calls("fdtri", lambda u, v, w: [u + 2, v + 3, w]),
     **calls("elliprj", lambda u, v, w: [u[0], v[0], w[0], u[1]]),
     **calls("bdtr bdtrc", lambda u, v, w: [DEGREES, 4, u]),

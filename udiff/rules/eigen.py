@@ -67,6 +67,7 @@ def _eigvals(w: Array, a: Array, *, da: Tangent) -> Tangent | None:
     pairs = np.linalg.eig(a)
     # LAPACK may find them in another order when it also finds the vectors.
     distances = np.abs(value_of(pairs[0])[..., :, None] - value_of(w)[..., None, :])
+    distances = np.where(identity(w.shape[-1]) & (distances == 0), -1, distances)  # equal ones keep their places
     nearest = np.argmin(distances, axis=-2, keepdims=True) == np.arange(w.shape[-1])[:, None]
     dw = _eig(pairs, a, da=da)[0][..., None].keep(nearest).sum(-2)
     return dw if is_complex(w) else dw.real
@@ -92,8 +93,10 @@ def _eig(ans: Any, a: Array, *, da: Tangent) -> Any:
             dv = dv - dv.keep(largest).sum(-2, keepdims=True).imag * (1j * v / anchor)
         return undefined(dv, v, repeated | np.any(defective, axis=-1, keepdims=True), da)
 
-    dw = matrices.shared((pushed * left.swapaxes(-1, -2)).sum(-2), tied)
-    return undefined(dw[..., None, :], w, defective, da)[..., 0, :], Postponed(of_vectors, v.shape)
+    dw = (pushed * left.swapaxes(-1, -2)).sum(-2, keepdims=True)
+    if possibly(repeated):  # unsorted values have no kink to excuse a convention: they are known only if uncoupled
+        dw = undefined(dw, w[..., None, :], repeated, (left @ pushed).keep(tied))
+    return undefined(dw, w[..., None, :], defective, da)[..., 0, :], Postponed(of_vectors, v.shape)
 
 
 def _defective(a: Array, w: Array, left: Array, repeated: Array) -> Array:

@@ -1,4 +1,4 @@
-"""`numpy.fft`. The transforms of several axes are NumPy's own loops over those of one."""
+"""`numpy.fft`. The transforms of several axes are loops over those of one."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, Function
+from udiff.rules.equivalents import equivalent
 from udiff.rules.kinds import Reused, formula, named, register
 from udiff.tangents import Tangent
 
@@ -23,10 +24,18 @@ def _linear(transform: Function, is_complex_linear: bool) -> None:
         )
 
 
+@equivalent(np.fft.rfftn)
+def _rfftn(ans: Array, a: Array, s: Any = None, axes: Any = None, norm: Any = None, out: None = None) -> Array:
+    axes = list(range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes)
+    lengths = [
+        a.shape[axis] if n in (None, -1) else n
+        for axis, n in zip(axes, [None] * len(axes) if s is None else s, strict=True)
+    ]
+    return np.fft.fftn(np.fft.rfft(a, lengths[-1], axes[-1], norm), lengths[:-1], axes[:-1], norm)
+
+
 for _transform in named("fft ifft rfft ihfft", np.fft):
     _linear(_transform, is_complex_linear=True)
 for _transform in named("irfft hfft", np.fft):
     _linear(_transform, is_complex_linear=False)
-register(
-    Reused(), *named("fft2 ifft2 fftn ifftn rfft2 irfft2 rfftn irfftn fftshift ifftshift fftfreq rfftfreq", np.fft)
-)
+register(Reused(), *named("fft2 ifft2 fftn ifftn rfft2 irfft2 irfftn fftshift ifftshift fftfreq rfftfreq", np.fft))

@@ -11,6 +11,7 @@ import numpy as np
 
 from udiff import tangents
 from udiff.boxes import Array, is_complex, value_of
+from udiff.rules.kinks import kink
 from udiff.rules.matrices import MATRIX, adjoint, conjugate, rounding, undefined
 from udiff.tangents import Tangent
 
@@ -44,12 +45,14 @@ def _reflection(a: Array, da: Tangent, column: int, row: int) -> Reflection:
     v, tau = x / (head - beta), 1 - head / beta
     dv, dtau = (dx - (dhead - dbeta) * v) / (head - beta), (dbeta * (head / beta) - dhead) / beta
     # LAPACK skips a column that is clear already, so the reflection jumps if the column fills.
-    skipped = np.all(value_of(np.where(below, x, np.imag(x))) == 0, axis=MATRIX, keepdims=True)
+    clutter = np.where(below, x, 1j * np.imag(x) if is_complex(a) else 0)
+    skipped = np.all(value_of(clutter) == 0, axis=MATRIX, keepdims=True)
+    tau = np.where(skipped, np.sum(kink(np.zeros(x.shape), clutter, skipped), axis=-2, keepdims=True), tau)
     filling = dx.keep(below) + dx.imag * 1j if is_complex(a) else dx.keep(below)
     return Reflection(
         np.where(below & ~skipped, v, rows == row),
         undefined(dv.keep(below & ~skipped), v, skipped & below, filling),
-        np.where(skipped, 0, tau),
+        tau,
         undefined(dtau.keep(~skipped), tau, skipped, filling),
     )
 
@@ -78,5 +81,5 @@ def completed(q: Array, dq: Tangent, a: Array, da: Tangent, deficient: Array, bi
             replayed, dspare = reflection.times(replayed, dspare)
         agrees = np.abs(value_of(replayed) - value_of(spare)) <= rounding(a) ** 0.5  # another LAPACK may not
         deficient = deficient | ~np.all(agrees, axis=MATRIX, keepdims=True)
-    pieces = [dq, undefined(dspare, q, deficient, da)]
+    pieces = [dq, undefined(dspare, spare, deficient, da)]
     return tangents.concatenate(pieces, [piece.shape for piece in pieces], q.ndim - 1, q.size)

@@ -86,7 +86,10 @@ def undefined(tangent: Tangent, ans: Array, at: Array, cause: Tangent) -> Tangen
     if not possibly(at):
         return tangent
     poison = (cause * np.where(np.any(at, axis=MATRIX, keepdims=True), np.nan, 0.0)).sum(MATRIX, keepdims=True)
-    return tangent + poison.real.keep(at) * (1 + 1j if is_complex(ans) else 1)
+    spread = 1 + 1j if is_complex(ans) else 1
+    return tangent + poison.real.keep(at) * (
+        spread + np.where(at, ans, 0) if is_moving(ans) else spread
+    )  # at each order
 
 
 def without_curvature(dw: Tangent, at: Array, a: Array, da: Tangent) -> Tangent:

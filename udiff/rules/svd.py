@@ -26,7 +26,7 @@ def _svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitia
     w, u = np.linalg.eigh(a)
     order = np.argsort(np.abs(value_of(w)))[..., ::-1]
     w, u = np.take_along_axis(w, order, axis=-1), np.take_along_axis(u, order[..., None, :], axis=-1)
-    signs = kink(np.sign(value_of(w)), w, value_of(w) == 0)
+    signs = kink(np.rint(np.real(matrices.diagonal(plain.Vh @ plain.U))), w, value_of(w) == 0)
     return plain._make(map(with_value, (u, np.abs(w), adjoint(u * signs[..., None, :])), plain))
 
 

@@ -75,7 +75,10 @@ def _packed(a: Array, da: Tangent, dr: Tangent, lost: Array) -> tuple[Tangent, T
     """LAPACK's own form: the reflections' vectors below `r`, and their weights."""
     reflections = householder.reflections(a, da)
     columns = np.arange(a.shape[-1])
-    vectors = [undefined(h.dv, a, lost[..., k, None], da).keep(columns == k) for k, h in enumerate(reflections)]
-    weights = [h.dtau.keep(np.arange(len(reflections)) == k) for k, h in enumerate(reflections)]
+    vectors = [undefined(h.dv, h.v, lost[..., k, None], da).keep(columns == k) for k, h in enumerate(reflections)]
+    weights = [
+        undefined(h.dtau, h.tau, lost[..., k, None], da).keep(columns[: len(reflections)] == k)
+        for k, h in enumerate(reflections)
+    ]
     below = tangents.total(vectors).keep(np.tri(*a.shape[-2:], k=-1, dtype=bool))
-    return _padded(dr, a) + below, undefined(tangents.total(weights), a, lost, da)[..., 0, :]
+    return _padded(dr, a) + below, tangents.total(weights)[..., 0, :]

@@ -123,7 +123,6 @@ for _kind, _signs in {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}.it
     _spherical(f"_spherical_{_kind}n_d", *_signs)
 
 slopes("airy", z=lambda ans, z: [ans[1], z * ans[0], ans[3], z * ans[2]])
-slopes("itairy", x=lambda ans, x: [*sp.airy(x)[::2], *sp.airy(-x)[::2]])
 slopes("itj0y0", x=lambda ans, x: [sp.j0(x), sp.y0(x)])
 slopes("iti0k0", x=lambda ans, x: [sp.i0(x), sp.k0(x)])
 slopes("struve", x=lambda ans, v, x: _struve_slope(sp.struve, -1, v, x))

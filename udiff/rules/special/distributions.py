@@ -59,7 +59,7 @@ def _student_by_freedom(df: Array, t: Array) -> Array:
 
 
 def _binomial_slope(k: Array, n: Array, p: Array) -> Array:
-    k, n = np.floor(k), np.floor(n)
+    k, n = np.floor(k), np.trunc(n)
     return np.where(k < n, -beta_density(k + 1.0, np.maximum(n - k, 1.0), p, 1 - p), 0)
 
 
@@ -90,7 +90,7 @@ inverse("gdtria", "y b x", _rate_gamma)
 inverse("gdtrib", "a y x", _rate_gamma)
 inverse("gdtrix", "a b y", _rate_gamma)
 
-_poisson = slopes("pdtr", m=lambda ans, k, m: -gamma_density(np.floor(k) + 1.0, m))
+_poisson = slopes("pdtr", m=lambda ans, k, m: -gamma_density(np.trunc(k) + 1.0, m))
 negated("pdtrc", _poisson)
 inverse("pdtri", "k y", _poisson)
 
@@ -110,7 +110,7 @@ negated("bdtrc", _binomial)
 inverse("bdtri", "k n y", _binomial)
 
 _negative_binomial = slopes(
-    "nbdtr", p=lambda ans, k, n, p: beta_density(np.floor(n) + 0.0, np.floor(k) + 1.0, p, 1 - p)
+    "nbdtr", p=lambda ans, k, n, p: beta_density(np.trunc(n) + 0.0, np.trunc(k) + 1.0, p, 1 - p)
 )
 negated("nbdtrc", _negative_binomial)
 inverse("nbdtri", "k n y", _negative_binomial)
@@ -128,3 +128,13 @@ _student = slopes(
     "stdtr", df=lambda ans, df, t: _student_by_freedom(df, t), t=lambda ans, df, t: _student_density(df, t)
 )
 inverse("stdtrit", "df y", _student)
+
+_noncentral = slopes(
+    "chndtr", x=lambda ans, x, df, nc: sp._ncx2_pdf(x, df, nc), nc=lambda ans, x, df, nc: -sp._ncx2_pdf(x, df + 2, nc)
+)
+slopes(
+    "_ncx2_pdf",
+    x=lambda ans, x, df, nc: (ans * (df - 2 - x) + nc * sp._ncx2_pdf(x, df + 2, nc)) / (2 * x),
+    nc=lambda ans, x, df, nc: (sp._ncx2_pdf(x, df + 2, nc) - ans) / 2,
+)
+inverse("chndtrix", "y df nc", _noncentral)

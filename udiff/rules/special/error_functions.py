@@ -107,6 +107,10 @@ def _nearer_end(p: Array, top: float) -> Array:
     return np.minimum(value_of(p), top - value_of(p))
 
 
+def _quantile_slope(z: Array, p: Array) -> Array:
+    return 2 * ROOT_2 * _inverse_erf_slope(z / ROOT_2, 2 * _nearer_end(p, 1))
+
+
 def _dawson_slope(x: Array) -> Array:
     turned = -ROOT_PI / 2 * erfcx_derivative(-1j * x, 1)
     return turned - 1j * ROOT_PI * x * np.exp(-x * x) if is_complex(x) else np.real(turned)
@@ -122,7 +126,7 @@ slope("erfinv", lambda ans, y: (1.0, _inverse_erf_slope(ans, 1 - np.abs(value_of
 slope("erfcinv", lambda ans, y: (-1.0, _inverse_erf_slope(ans, _nearer_end(y, 2)), STEEP))
 slope("ndtr", lambda ans, x: _normal_density(x))
 slope("log_ndtr", lambda ans, x: _log_ndtr_slope(x))
-slope("ndtri", lambda ans, p: (2 * ROOT_2, _inverse_erf_slope(ans / ROOT_2, 2 * _nearer_end(p, 1)), STEEP))
+slope("ndtri", lambda ans, p: (1.0, _quantile_slope(ans, p), STEEP))
 slope("ndtri_exp", lambda ans, y: (1.0, 1 / _log_ndtr_slope(ans), STEEP))
 slopes(
     "owens_t",
@@ -134,5 +138,17 @@ slopes(
     x=lambda ans, x, sigma, gamma: np.real(_voigt_derivative(x + 1j * gamma, sigma, 1)),
     sigma=lambda ans, x, sigma, gamma: sigma * np.real(_voigt_derivative(x + 1j * gamma, sigma, 2)),
     gamma=lambda ans, x, sigma, gamma: -np.imag(_voigt_derivative(x + 1j * gamma, sigma, 1)),
+)
+slopes(
+    "nrdtrimn",
+    p=lambda ans, p, std, x: -std * _quantile_slope(sp.ndtri(p), p),
+    std=lambda ans, p, std, x: -sp.ndtri(p),
+    x=lambda ans, p, std, x: 1,
+)
+slopes(
+    "nrdtrisd",
+    mn=lambda ans, mn, p, x: -1 / sp.ndtri(p),
+    p=lambda ans, mn, p, x: -ans / sp.ndtri(p) * _quantile_slope(sp.ndtri(p), p),
+    x=lambda ans, mn, p, x: 1 / sp.ndtri(p),
 )
 slopes("fresnel", x=lambda ans, x: [sp._sinpi(x * x / 2), sp._cospi(x * x / 2)])

@@ -23,11 +23,11 @@ def _legendre_slope(n: Array, x: Array) -> Array:
 
 
 def _first_kind_slope(n: Array, x: Array) -> Array:
-    return n * sp.eval_chebyu(n - 1, x)
+    return n * _lowered(sp.eval_chebyu, n, x)
 
 
 def _second_kind_slope(n: Array, x: Array) -> Array:
-    return 2 * np.sign(n + 1) * _lowered(sp.eval_gegenbauer, np.abs(n + 1) - 1, 2.0, x)
+    return 2 * np.sign(n + 1) * _lowered(sp.eval_gegenbauer, np.where(n == -1, 0, np.abs(n + 1) - 1), 2.0, x)
 
 
 def _cylinder_slopes(ans: Array, coefficient: Array) -> list[Array]:
@@ -42,6 +42,10 @@ slopes("hyperu", x=lambda ans, a, b, x: _times(-a, sp.hyperu(a + 1, b + 1, x)))
 slopes("pbdv pbvv", x=lambda ans, v, x: _cylinder_slopes(ans, x * x / 4 - v - 0.5))
 slopes("pbwa", x=lambda ans, a, x: _cylinder_slopes(ans, a - x * x / 4))
 
+slopes(
+    "lpmv",
+    x=lambda ans, m, v, x: -sp.lpmv(m + 1, v, x) / np.sqrt((1 - x) * (1 + x)) - m * x * ans / ((1 - x) * (1 + x)),
+)
 slopes("eval_legendre", x=lambda ans, n, x: _legendre_slope(n, x))
 slopes("eval_sh_legendre", x=lambda ans, n, x: 2 * _legendre_slope(n, 2 * x - 1))
 slopes("eval_chebyt", x=lambda ans, n, x: _first_kind_slope(n, x))

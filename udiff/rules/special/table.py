@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import _ufuncs as sp  # the public names are not ufuncs under SCIPY_ARRAY_API
 
 from udiff import tangents
-from udiff.boxes import Array, Function, frozen, possibly
+from udiff.boxes import Array, Function, frozen, possibly, value_of
 from udiff.rules.kinds import Elementwise, Formula, Operand, Rule, named, rules
 from udiff.tangents import Tangent
 
@@ -110,8 +110,11 @@ def inverse(names: str, arguments: str, forward: Partials) -> None:
         def partial(ans: Array, *args: Array) -> Any:
             known = {**dict(zip(own, args, strict=True)), unknown: ans}
             point = [known["y"], *(known[argument] for argument in theirs)]
-            rise = 1.0 if name == "y" else -_plain(forward[name](*point))
-            return 1.0, rise / _plain(forward[unknown](*point)), True
+            run = _plain(forward[unknown](*point))
+            if name == "y":
+                return 1.0, 1 / run, True
+            at_end = (value_of(known["y"]) == 0) | (value_of(known["y"]) == 1)  # of the support, which stays put
+            return np.where(at_end, 0, -_plain(forward[name](*point)) / run)
 
         return partial
 
