@@ -41,6 +41,13 @@ def isolated(np, t):
     return v[0] * v[2]
 
 
+def stable_ages(np, t):
+    """A Leslie matrix in which only the youngest breed: the ratios are powers of 1 / t."""
+    w, v = np.linalg.eig(eye(4, k=-1) + t * diag(eye(4)[0]))
+    ages = v[:, np.argmax(w.real)].real
+    return ages[1:] / ages[0]
+
+
 def null_vector(np, t):
     v = np.linalg.svd(P @ (diag([3.0, 2, 1, 0]) + t * numpy.outer(eye(4)[0], eye(4)[3])))[2][-1]
     return v[0] / v[3]
@@ -94,6 +101,7 @@ CASES = [
            expected=[nan, nan, B[2, 2], B[3, 3]]),
     matrix("eigvals_rotated_jordan", f=lambda np, t: np.sort(np.linalg.eigvals(Q @ (JORDAN + t * B) @ Q.T).real),
            x=0.0, expected=[nan, nan, B[2, 2], B[3, 3]], atol=1e-7),
+    matrix("eig_beside_jordan", f=stable_ages, x=2.0, expected=[-1 / 4, -1 / 4, -3 / 16]),
     matrix("eigvals_nilpotent", f=lambda np, t: np.linalg.eigvals(eye(4, k=1) + t * B).real, x=0.0,
            expected=full(4, nan)),
     matrix("eigvals_badly_scaled", f=lambda np, t: np.linalg.eigvals(np.array([[t, 1e12], [1e-12, t]])).real, x=0.0,

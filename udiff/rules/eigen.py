@@ -14,6 +14,8 @@ from udiff.rules.matrices import MATRIX, adjoint, conjugate, gaps, identity, rec
 from udiff.tangents import Tangent
 from udiff.tangents.postponed import Postponed
 
+_MOST_SOLVES = 64  # a solve for each eigenvector costs n^4; larger defective matrices get NaN instead
+
 
 @formula(np.linalg.eigvalsh)
 def _eigvalsh(w: Array, a: Array, UPLO: str = "L", *, da: Tangent) -> Tangent:
@@ -64,13 +66,16 @@ def _resolvent_change(
 def _eigvals(w: Array, a: Array, *, da: Tangent) -> Tangent | None:
     if not a.size:
         return None
-    pairs = np.linalg.eig(a)
-    # LAPACK may find them in another order when it also finds the vectors.
-    distances = np.abs(value_of(pairs[0])[..., :, None] - value_of(w)[..., None, :])
-    distances = np.where(identity(w.shape[-1]) & (distances == 0), -1, distances)  # equal ones keep their places
-    nearest = np.argmin(distances, axis=-2, keepdims=True) == np.arange(w.shape[-1])[:, None]
-    dw = _eig(pairs, a, da=da)[0][..., None].keep(nearest).sum(-2)
+    pairs = np.linalg.eig(a)  # LAPACK may find them in another order when it also finds the vectors
+    dw = _eig(pairs, a, da=da)[0][_matching(w, pairs[0])]
     return dw if is_complex(w) else dw.real
+
+
+def _matching(w: Array, others: Array) -> tuple[Array, ...]:
+    """The index that puts `others` in the order of `w`. Equal values keep their places."""
+    distances = np.abs(value_of(others)[..., :, None] - value_of(w)[..., None, :])
+    distances = np.where(identity(w.shape[-1]) & (distances == 0), -1, distances)
+    return (*np.indices(w.shape, sparse=True)[:-1], np.argmin(distances, axis=-2))
 
 
 @formula(np.linalg.eig)
@@ -78,30 +83,54 @@ def _eig(ans: Any, a: Array, *, da: Tangent) -> Any:
     if not a.size:
         return None
     w, v = ans
-    left = inverse_or_nan(v)
+    left, is_basis = _left_vectors(a, w, v)
     tied = ties(w, matrices.uncertainty(left, a, v))
     repeated = np.any(tied, axis=-2, keepdims=True)
-    defective = _defective(value_of(a), value_of(w), value_of(left), repeated)
+    is_sensitive = ~(np.max(np.abs(value_of(left)), axis=-1)[..., None, :] < matrices.rounding(a) ** -0.25)
+    defective = repeated & (is_sensitive | ~is_basis)
     pushed = da @ v
+    dw = (pushed * left.swapaxes(-1, -2)).sum(-2, keepdims=True)
 
     def of_vectors() -> Tangent:
         dv = v @ ((left @ pushed) * reciprocal_or_zero(gaps(w), tied | identity(w.shape[-1])))
+        unsound = ~is_basis | np.any(defective, axis=-1, keepdims=True)
+        if w.shape[-1] > _MOST_SOLVES:
+            dv = undefined(dv, v, unsound, da)
+        elif possibly(unsound):
+            dv = dv.keep(~unsound) + _solved_columns(a, w, v, pushed - dw * v).keep(unsound)
         dv = dv - (dv * conjugate(v)).sum(-2, keepdims=True).real * v  # each has length 1
         if is_complex(v):  # and its largest entry is real
-            largest = np.argmax(np.abs(np.real(value_of(v))), axis=-2, keepdims=True) == np.arange(v.shape[-1])[:, None]
+            rows = np.arange(v.shape[-1])[:, None]
+            largest = np.argmax(np.abs(np.real(value_of(v))), axis=-2, keepdims=True) == rows
             anchor = np.sum(np.where(largest, np.real(v), 0), axis=-2, keepdims=True)
             dv = dv - dv.keep(largest).sum(-2, keepdims=True).imag * (1j * v / anchor)
-        return undefined(dv, v, repeated | np.any(defective, axis=-1, keepdims=True), da)
+        return undefined(dv, v, repeated, da)
 
-    dw = (pushed * left.swapaxes(-1, -2)).sum(-2, keepdims=True)
+    known = undefined(dw, w[..., None, :], defective, da)
     if possibly(repeated):  # unsorted values have no kink to excuse a convention: they are known only if uncoupled
-        dw = undefined(dw, w[..., None, :], repeated, (left @ pushed).keep(tied))
-    return undefined(dw, w[..., None, :], defective, da)[..., 0, :], Postponed(of_vectors, v.shape)
+        known = undefined(known, w[..., None, :], repeated, (left @ pushed).keep(tied))
+    return known[..., 0, :], Postponed(of_vectors, v.shape)
 
 
-def _defective(a: Array, w: Array, left: Array, repeated: Array) -> Array:
-    """As a row: the eigenvalues in a Jordan block, and those whose left vector such a block has spoiled."""
-    condition = np.max(np.abs(left), axis=-1)[..., None, :]
-    residual = np.max(np.abs(left @ a - w[..., None] * left), axis=-1)[..., None, :]
-    error, size = matrices.rounding(a), np.max(np.abs(a), axis=MATRIX, keepdims=True)
-    return (repeated & (condition > error**-0.25)) | ~(residual <= error**0.5 * condition * size)
+def _solved_columns(a: Array, w: Array, v: Array, source: Tangent) -> Tangent:
+    """Column j solves `(w[j] - a) x = source[:, j]` at right angles to `v[:, j]`, with no need of a basis."""
+    columns, size = v.swapaxes(-1, -2)[..., None], np.max(np.abs(value_of(a)), axis=MATRIX, keepdims=True)
+    shifted = w[..., None, None] * identity(w.shape[-1]) - a[..., None, :, :]
+    inverses = inverse_or_nan(shifted + size[..., None] * columns * adjoint(columns))
+    return (inverses @ source.mT[..., None])[..., 0].mT
+
+
+def _left_vectors(a: Array, w: Array, v: Array) -> tuple[Array, Array]:
+    """The rows `y` with `y a = w y` and `y v = 1`, and whether `v` is a basis, whose inverse they then are."""
+    left = inverse_or_nan(v)
+    y, plain = value_of(left), value_of(a)
+    residual = np.abs(y @ plain - value_of(w)[..., None] * y)
+    size = np.max(np.abs(y), axis=-1, keepdims=True) * np.max(np.abs(plain), axis=MATRIX, keepdims=True)
+    is_basis = np.all(residual <= matrices.rounding(a) ** 0.75 * size, axis=MATRIX, keepdims=True)
+    if not possibly(~is_basis):
+        return left, is_basis
+    # The vectors of a repeated value can be parallel. Those of the transpose still serve the simple values.
+    values, vectors = np.linalg.eig(a.swapaxes(-1, -2))
+    rows = vectors.swapaxes(-1, -2)[_matching(w, values)]
+    rows = rows / np.sum(rows * v.swapaxes(-1, -2), axis=-1, keepdims=True)
+    return np.where(is_basis, left, rows if is_complex(v) else np.real(rows)), is_basis
