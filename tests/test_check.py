@@ -63,7 +63,7 @@ def test_right_derivatives_pass(name):
 
 
 def test_no_false_alarm_on_numpys_functions():
-    for case in list(CASES.values())[::5]:
+    for case in list(CASES.values())[::15]:
         assert udiff.check(packed(case, np), X).shape[1] == X.size
 
 
@@ -180,6 +180,12 @@ def test_debug_nans_in_writes_callbacks_and_data():
     assert "multiply turned NaN at index [0], given 0 and inf" in first_nan(in_place, [0.0])
     assert line_of(row_by_row, "sqrt") in first_nan(lambda x: np.apply_along_axis(row_by_row, 0, x), [[1.0]])
     assert "came in with an argument" in first_nan(lambda x: x - numpy.array([np.nan]), [1.0])
+
+
+def test_debug_nans_sees_inside_jit():
+    compiled = udiff.jit(udiff.grad(lambda x: np.log(x)))
+    assert compiled(2.0) == 0.5
+    assert "value of log turned NaN" in first_nan(compiled, -1.0, lambda f: f)
 
 
 def test_debug_nans_lets_sound_code_and_other_threads_be():

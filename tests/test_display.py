@@ -38,7 +38,7 @@ def heat_map(array):
 
 def test_small_jacobians_are_written_out():
     x, k = variable([1.0, 2.0]), variable(3.0, "k")
-    html = array_html(x * k)
+    html = (x * k)._repr_html_()
     assert all(text in html for text in ("[3., 6.]", "∂/∂x", "[[3., 0.],", "∂/∂k", "[1., 2.]"))
 
 
@@ -55,7 +55,7 @@ def test_names_are_escaped():
     assert array_html(x).count("&lt;b&gt;&amp;") == 2 and "<b>&" not in array_html(x)
 
 
-@pytest.mark.parametrize("f", [np.sin], ids=["diagonal"])
+@pytest.mark.parametrize("f", [np.sin, lambda x: x - x.mean()], ids=["diagonal", "full"])
 def test_a_large_jacobian_is_never_made_dense(f):
     x = variable(np.linspace(0, 1, 100_000))
     y = f(x)

@@ -2,12 +2,15 @@
 
 import doctest
 import re
+import runpy
 import textwrap
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
+
+import udiff
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -44,3 +47,22 @@ def test_a_wrong_example_fails(tmp_path):
     page.write_text("```python\nx = 1\n```\n\n```pycon\n>>> x + 1\n3\n```\n")
     with pytest.raises(AssertionError, match=r"Expected:\s+3\s+Got:\s+2"):
         run_page(page)
+
+
+def test_the_table_of_functions_comes_from_the_registry():
+    hook = runpy.run_path(str(ROOT / "docs" / "supported.py"))
+    page = hook["on_page_markdown"]((ROOT / "docs" / "supported.md").read_text(encoding="utf-8"))
+    _, differentiated, constant, refused, _ = page.split("\n## ")
+    assert all(f"`{name}`" in differentiated for name in ("sin", "eigh", "rfft", "erf"))
+    assert "`floor`" in constant and "`savetxt`" in refused
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = set(re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), re.MULTILINE))
+    public = {*udiff.__all__, *udiff._LATER} - {"registry"}
+    assert not public - listed
+
+
+def test_the_pictured_graph_is_current():
+    graph = udiff.explain(lambda x, y: np.log(x) + x * y, 2.0, 5.0).graph()
+    assert graph.svg == (ROOT / "docs" / "graph.svg").read_text(encoding="utf-8")
