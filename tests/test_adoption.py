@@ -62,6 +62,7 @@ SOURCES = {
 
         def conversions(x):
             assert isinstance(x[0], (int, float)) and not isinstance(x, float) and type(float("1")) == float
+            assert hasattr(x, "__iter__") and not hasattr(x[0], "__iter__")
             a, b, c = map(float, x)
             return [a * b, abs(complex(b, c)), float(x[0]) ** 2]
 

@@ -33,6 +33,7 @@ def test_type_tests_answer_as_for_the_value(dtype, part):
     for name in CLASSES.split():
         expected = isinstance(plain, getattr(numpy, name))
         assert isinstance(x, getattr(np, name)) == isinstance(plain, getattr(np, name)) == expected
+    assert isinstance(x, np.ScalarType) == isinstance(plain, numpy.ScalarType)
     for backend in (DiffArrayBackend(), io.StringIO()):
         with backend:
             assert (np.isscalar(x), np.iterable(x)) == (numpy.isscalar(plain), numpy.iterable(plain))
@@ -75,6 +76,15 @@ def test_names_that_hold_no_floats():
         assert np.zeros(2, [("a", np.float64)])["a"].shape == np.broadcast_shapes(2, 1)
         assert_array_equal(np.mask_indices(3, np.triu), numpy.triu_indices(3))
         assert_array_equal(np.from_dlpack(np.hanning(3)), numpy.hanning(3))
+
+
+def test_arrays_made_under_the_backend_take_derivatives():
+    x = variable(X)
+    with DiffArrayBackend():
+        made = [np.float64([1, 1, 1]), np.r_[1.0, 1, 1], np.broadcast_arrays(X, 1.0)[1].copy(), np.ones(3).view()]
+    for array in made:
+        array *= x
+        assert_array_equal(np.ndarray.flatten(array).diffs[x], numpy.eye(3))
 
 
 def test_assertions_compare_values():
@@ -155,6 +165,9 @@ def test_a_pickle_in_another_process():
         lambda np, x: np.linalg.norm(numpy.array(list(x))) * np.cumsum(numpy.array(list(x))),
         lambda np, x: np.asarray(x.astype(object), float) * x.astype(object),
         lambda np, x: np.stack(list(np.array([x, x[:2] ** 2, "text"], dtype=object)[1])),
+        lambda np, x: np.exp(FRAME.values.dot(x / 9).dot(X) - X.dot(x) * x),
+        lambda np, x: numpy.polynomial.Chebyshev([1, 2, 3], domain=[0, 2])(x),
+        lambda np, x: np.nan_to_num(np.array([[x[0], None], ["1.5", x[1]]], float)),
         lambda np, x: np.mean(pandas.Series(list(x))) * np.exp(pandas.Series(list(x))),
     ],
 )

@@ -35,7 +35,7 @@ def adopt(*packages: Any) -> Iterator[None]:
     """Let other people's code take DiffArrays, for the length of a `with` block.
 
     The packages' own names for `numpy`, `math`, `cmath` and SciPy, and for what they imported from
-    these, are bound to udiff's twins, as are `float`, `complex`, `isinstance` and `type`. This holds
+    these, are bound to udiff's twins, as are `float`, `complex`, `isinstance`, `hasattr` and `type`. This holds
     in all threads, but the twins pass plain values through. Blocks may nest and overlap.
 
     Parameters

@@ -67,6 +67,7 @@ def _family(name, prefix):
 CASES = {
     "float64": lambda np, x: [np.float64(x[0, 0]) ** 2, np.float64(x), np.double([x[1, 1], 2.0])],
     "complex128": lambda np, x: np.complex128(x[0, 0]) ** 1j + np.complex128(x[0, 1], x[0, 2]),
+    "sctypeDict": lambda np, x: np.sctypeDict["float64"](x[0, 0]) ** 2,
     "int32": lambda np, x: np.int32(7 * x) * x + np.intp(7 * x[0, 0]),
     "ndarray()": _uninitialised,
     "r_": lambda np, x: [np.r_[x[0], 0, x[1, 1], [1, x[2, 2]]], np.r_["0,2", x[0], C[0]], np.r_[0 : x[0, 0] : 4j]],

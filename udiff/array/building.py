@@ -16,17 +16,24 @@ _NUMBERS = frozenset({float, int, np.float64})
 _SEQUENCES = frozenset({list, tuple})
 
 
-def gathered(items: Any) -> Any:
-    """The DiffArray for a nested list of arrays and numbers."""
+def gathered(items: Any, dtype: Any = None) -> Any:
+    """The DiffArray for a nested list of arrays and numbers, and of what `dtype` makes numbers of."""
     if type(items) is np.ndarray:  # of objects
-        return gathered(items.tolist()) if items.ndim else wrap(as_array(items.item()))
+        return gathered(items.tolist(), dtype) if items.ndim else wrap(as_array(items.item()))
     scalars = _from_table(items)
     if scalars is not None:
         return scalars
-    rows = [as_array(item) for item in items]
+    rows = [_row(item, dtype) for item in items]
     if len({row.shape for row in rows}) > 1:
         raise ValueError("setting an array element with a sequence. The requested array has an inhomogeneous shape.")
     return wrap(np.stack(rows))
+
+
+def _row(item: Any, dtype: Any) -> Array:
+    if dtype is not None and isinstance(item, (list, tuple)):
+        return array(item, dtype)
+    row = as_array(item)
+    return row if dtype is None or row.dtype.kind in "fciub" else row.astype(dtype)
 
 
 def _from_table(items: Any) -> Any:
@@ -120,7 +127,7 @@ def array(
         else:
             object = wrap(object)
     is_new = not isinstance(object, Carrier)
-    result: Any = wrap(object) if isinstance(object, Box) and is_new else gathered(object) if is_new else object
+    result: Any = wrap(object) if isinstance(object, Box) and is_new else gathered(object, dtype) if is_new else object
     if dtype is None and not ndmin and order in ("K", None) and (is_new or not copy) and result.shape:
         return result
     if dtype is not None and np.dtype(dtype).kind == "O":

@@ -296,7 +296,7 @@ class DiffArray(ArrayMethods):
             holder = np.empty((), object)  # lets numpy.array([a, b]) keep its elements
             holder[()] = self
             return holder
-        if is_boxed and (dtype == object or foreign.takes_objects(caller)):
+        if is_boxed and (dtype == object or (dtype is None and self._is_moving() and foreign.takes_objects(caller))):
             return building.array(self, object)
         value = self._plain(
             "Making a plain ndarray of a DiffArray, or writing it into one,", foreign.advice_for(caller)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dis
-from types import FrameType
+import functools
+import operator
+from types import CodeType, FrameType
 
 _REMAINDERS = {
     bytes([step.opcode, step.arg or 0])
@@ -34,8 +36,23 @@ def is_masking(caller: FrameType) -> bool:
 
 
 def takes_objects(caller: FrameType) -> bool:
-    """Whether this is pandas' `@` or `dot`, which never defers but multiplies an array of objects."""
-    return caller.f_code.co_name == "dot" and caller.f_globals["__name__"].startswith("pandas.")
+    """Whether this is code that never defers to a DiffArray, but computes rightly on an array of objects.
+
+    That is an ndarray's method `dot`, pandas' `dot` and `@`, and NumPy's own polynomial classes.
+    """
+    code, module = caller.f_code, caller.f_globals.get("__name__", "")
+    if module.startswith("numpy.polynomial.") or (module.startswith("pandas.") and code.co_name == "dot"):
+        return True
+    return "dot" in code.co_names and _method_called(code, caller.f_lasti) == "dot"
+
+
+@functools.lru_cache(256)
+def _method_called(code: CodeType, offset: int) -> str | None:
+    """The name of the method that the instruction at `offset` calls. Both start at one place in the source."""
+    steps = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    start = operator.attrgetter("positions.lineno", "positions.col_offset")
+    loads = [step for step in steps if step.opname in ("LOAD_METHOD", "LOAD_ATTR") and start(step) == start(steps[-1])]
+    return loads[-1].argval if loads and "CALL" in steps[-1].opname else None
 
 
 def is_formatting(caller: FrameType) -> bool:

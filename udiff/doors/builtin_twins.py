@@ -26,9 +26,15 @@ def _type(item: Any, *args: Any, **kwargs: Any) -> Any:
     return type(innermost(item) if isinstance(item, Carrier) else item, *args, **kwargs)
 
 
+def _hasattr(item: Any, name: str, /) -> bool:
+    """A scalar DiffArray can refuse iteration only by having an `__iter__` that is None."""
+    return hasattr(item, name) and not (type(item) is Carrier.scalar_type and name == "__iter__")
+
+
 BUILTINS: dict[str, Any] = {
     "complex": shell(complex, _complex, dtype=np.dtype(complex)),
     "float": shell(float, lambda x=0.0, /: as_number(x, float), dtype=np.dtype(float)),
+    "hasattr": _hasattr,
     "isinstance": looks_like,
     "type": shell(type, _type, __class_getitem__=lambda _, item: types.GenericAlias(type, item)),
 }

@@ -55,8 +55,8 @@ class Shell(Twin):
         return cls._construct(*args, **kwargs)
 
     def __eq__(cls, other: object) -> Any:
-        is_same = other is cls._original or (other is Carrier.array_type and cls._original is np.ndarray)
-        return is_same or other is cls or NotImplemented
+        usual = np.ndarray if other is Carrier.array_type else np.float64 if other is Carrier.scalar_type else other
+        return usual is cls._original or other is cls or NotImplemented
 
     def __hash__(cls) -> int:
         return hash(cls._original)

@@ -10,7 +10,7 @@ from udiff.array.building import array
 from udiff.array.state import Carrier
 from udiff.boxes import Function, find_box, innermost
 from udiff.doors.classes import reusing, shell
-from udiff.doors.multimethods import multimethod
+from udiff.doors.multimethods import multimethod, twin_classes
 
 
 def isscalar(element: Any) -> bool:
@@ -26,7 +26,7 @@ def iterable(y: Any) -> bool:
 def _converter(kind: type) -> Function:
     def convert(*args: Any) -> Any:
         if find_box(args) is None:
-            return kind(*args)
+            return multimethod(np.array)(*args, kind) if args and isinstance(args[0], (list, tuple)) else kind(*args)
         converted = array(args[0] if len(args) == 1 else args[0] + 1j * args[1], kind, copy=None)
         return converted if converted.shape else converted[()]
 
@@ -39,6 +39,13 @@ def _new_array(shape: Any, dtype: Any = float, buffer: Any = None, *args: Any, *
     return np.ndarray(shape, dtype, buffer, *args, **kwargs)
 
 
+def _unbound(name: str) -> Function:
+    """For calls such as `np.ndarray.flatten(x)`."""
+    return lambda a, *args, **kwargs: getattr(type(a) if isinstance(a, Carrier) else np.ndarray, name)(
+        a, *args, **kwargs
+    )
+
+
 def _coefficients(self: Any, dtype: Any = None, copy: Any = None) -> Any:
     """NumPy's functions get a polynomial's derivatives through an object array."""
     is_moving = isinstance(self.coeffs, Carrier) and self.coeffs._has_derivative()
@@ -49,7 +56,10 @@ for _code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
     shell(np.dtype(_code).type, _converter(np.dtype(_code).type))
 for _kind in (np.generic, np.number, np.inexact, np.floating, np.complexfloating, np.ufunc):
     shell(_kind)
-shell(np.ndarray, _new_array)
+_methods = [name for name, member in vars(np.ndarray).items() if callable(member) and name[0] != "_"]
+shell(np.ndarray, _new_array, **{name: _unbound(name) for name in _methods})
+ScalarType = tuple(twin_classes.get(kind, kind) if issubclass(kind, np.generic) else kind for kind in np.ScalarType)
+sctypeDict = {name: twin_classes.get(kind, kind) for name, kind in np.sctypeDict.items()}
 
 reusing(np.vectorize, "numpy")
 reusing(np.poly1d, "numpy", __array__=_coefficients)
