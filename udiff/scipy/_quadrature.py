@@ -1,0 +1,101 @@
+"""`quad`: the integral of each derivative of the integrand, and Leibniz's terms for what moves the ends."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import scipy.integrate
+
+from udiff.boxes import Array, Function, as_array, is_moving
+from udiff.doors.backend import DiffArrayBackend
+from udiff.errors import NoRuleError
+from udiff.rules.equivalents import with_value
+from udiff.scipy._callbacks import Watch, as_tuple, moving_arrays, numbers
+from udiff.scipy._flow import advanced
+from udiff.scipy._implicit import unconverged
+from udiff.scipy._layout import Layout
+from udiff.scipy._mirror import like, named_options
+
+_TOLERANCE = 1.49e-8  # SciPy's default
+
+
+@like(scipy.integrate.quad)
+def quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, *more: Any, **named: Any) -> Any:
+    """The integral has derivatives in `a`, `b`, `args` and whatever `func` closes over.
+
+    If the integrand has a jump or a kink whose place moves, name that place in `points`.
+    """
+    args, options, layout = as_tuple(args), named_options(scipy.integrate.quad, 5, more, named), Layout()
+    plain = {name: numbers(option) for name, option in options.items()}
+    watch = Watch(a, b, args, *options.values())
+    low, high = numbers((a, b))
+    is_python = callable(func) and not hasattr(func, "argtypes")  # SciPy calls ctypes functions its own way
+    solve = functools.partial(scipy.integrate.quad, watch.plain(func) if is_python else func, low, high, numbers(args))
+    value, error, *report = solve(True, **plain)
+    if not watch.is_moving:
+        # Only the form without full_output gives SciPy's warning.
+        return (value, error, *report) if full_output else solve(0, **plain) if _complaint(report) else (value, error)
+    if complaint := _complaint(report):
+        raise unconverged("quad", complaint)
+    points = [] if options.get("points") is None else list(options["points"])
+    if not is_python or moving_arrays(options.get("wvar")):
+        raise NoRuleError("quad has derivatives only for a Python function, and none in wvar. Write it out in Python.")
+    if moving_arrays((a, b, points)) and (plain.get("weight") or (plain.get("complex_func") and high < low)):
+        raise NoRuleError(
+            "quad has no derivative in its limits with weight=, or with complex_func and b < a. "
+            "Put the weight into the integrand, or swap the limits."
+        )
+
+    def integrand(x: Any) -> Array:
+        return as_array(func(x, *args)).reshape(())
+
+    with DiffArrayBackend():
+        layout.settled(lambda: layout.pack(0.0 if watch.example is None else watch.example))
+        total = layout.unpack(layout.settled(lambda: _integrated(integrand, layout, low, high, value, plain)))
+        direction = 1 if low <= high else -1
+        inner = {float(numbers(point)): point for point in points if min(low, high) < numbers(point) < max(low, high)}
+        edges = [(b, -direction, 1), (a, direction, -1)]
+        edges += [(point, side, -side * direction) for point in inner.values() for side in (-1, 1)]
+        for place, side, sign in edges:
+            if moving_arrays(place) and math.isfinite(numbers(place)):
+                total = total + sign * _swept(integrand, as_array(place), side * min(abs(high - low), 1), layout)
+    total = with_value(total, np.asarray(value)[()]) if is_moving(total) else value
+    return (total, error, *report) if full_output else (total, error)
+
+
+def _complaint(report: list[Any]) -> str:
+    """What SciPy's full output says went wrong, if anything did."""
+    if "real" in report[0]:
+        return next((part[1] for part in report[0].values() if isinstance(part, tuple) and len(part) > 1), "")
+    return report[1] if len(report) > 1 else ""
+
+
+def _integrated(integrand: Function, layout: Layout, a: float, b: float, value: Any, options: dict[str, Any]) -> Array:
+    """Each row has its own control of the error, and they share the points that they have in common."""
+    samples = functools.cache(lambda x: layout.pack(integrand(x)).tolist())
+    rows = [value]
+    if layout.rows == 1:  # a parameter in args shows only once the integrand is called with it
+        scipy.integrate.quad(lambda x: samples(x)[0], a, b, (), True, **options)
+    for row in range(1, layout.rows):
+        result, error, *report = scipy.integrate.quad(lambda x, row: samples(x)[row], a, b, (row,), True, **options)
+        # A derivative that cancels to zero cannot meet a purely relative tolerance.
+        is_zero = abs(result) + abs(error) <= options.get("epsrel", _TOLERANCE) * abs(value)
+        if (complaint := _complaint(report)) and not is_zero:
+            raise unconverged("The integral of a derivative in quad", complaint.split("\n  If ")[0])
+        rows.append(result)
+    return np.array(rows)
+
+
+def _swept(integrand: Function, place: Array, side: float, layout: Layout) -> Array:
+    """The integral from where `place` stands to where it moves, of the integrand as it is on one side."""
+    at = float(numbers(place))
+    offset = 4 * np.finfo(float).eps * math.copysign(max(abs(at), abs(side)), side) if side else 0.0
+    near, far = (advanced(lambda x, _: integrand(x), at + k * offset, np.float64(0), place - at) for k in (1, 1024))
+    sizes = layout.settled(lambda: np.abs([layout.pack(near), layout.pack(far)]))
+    if not np.all(sizes[0] <= 1.01 * sizes[1] + _TOLERANCE):
+        raise ArithmeticError(
+            f"quad has no derivative here: the integrand, or one of its derivatives, is infinite at {at}, which "
+            "moves. Change variables so that this point stays where it is."
+        )
+    return near

@@ -1,0 +1,144 @@
+"""The sensitivity equations: a differential equation for the rows of a `Layout`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.integrate
+import scipy.sparse
+from scipy.sparse.linalg import splu
+
+from udiff.boxes import Array, Function, as_array, quiet
+from udiff.scipy._callbacks import DENSE_UP_TO, linearised, numbers, seeded_run
+from udiff.scipy._flow import advanced
+from udiff.scipy._implicit import implicit, unconverged
+from udiff.scipy._layout import Layout
+from udiff.tangents import zero
+
+
+class Problem:
+    """A differential equation, and the larger one that its derivatives obey."""
+
+    def __init__(
+        self, fun: Function, args: Any, vectorized: bool, method: Any, options: dict[str, Any], layout: Layout
+    ) -> None:
+        self.fun, self.args, self.vectorized, self.options, self.layout = fun, args, vectorized, options, layout
+        self.method = getattr(scipy.integrate, method) if isinstance(method, str) else method
+
+    def slope(self, t: Array, y: Array, args: Any = None) -> Array:
+        slope = as_array(self.fun(t, y[:, None] if self.vectorized else y, *(self.args if args is None else args)))
+        return slope if slope.shape == y.shape else np.broadcast_to(slope.reshape(-1), y.shape)
+
+    def crossing(self, event: Function, t: float, y: Array) -> Array:
+        """The time of an event that SciPy found at `t`, where the state is `y`."""
+
+        def height(at: Array) -> Array:
+            return event(at, advanced(self.slope, t, y, at - t), *self.args)
+
+        return implicit("The search for an event", height, t)
+
+    def integrated(self, start: float, stop: float, y0: Array, plain: Any, times: Array) -> Function:
+        """The function that gives the layout's rows at any times, or at some of `times` if they are given."""
+        layout, n = self.layout, len(y0)
+
+        def slopes(t: float, rows: Array) -> Array:
+            packed = layout.pack(self.slope(t, layout.unpack(rows.reshape((-1, n)).copy())))
+            if not np.isfinite(packed).all() and np.isfinite(packed[0]).all() and np.isfinite(rows).all():
+                raise ArithmeticError(f"solve_ivp has no derivative: that of fun is infinite or NaN at t = {t}.")
+            return packed.reshape(-1)
+
+        def solve() -> Any:
+            rows = layout.pack(y0)
+            options = {**self.options, **self._tolerances(start, stop, rows, plain), **self._stiff_options(start, rows)}
+            options.pop("jac_sparsity", None)
+            if options.get("first_step") and stop != start:
+                options["first_step"] = min(options["first_step"], abs(stop - start))
+            return scipy.integrate.solve_ivp(
+                slopes, (start, stop), rows.reshape(-1), t_eval=times, dense_output=times is None, **options
+            )
+
+        result = layout.settled(solve)
+        if not result.success:
+            raise unconverged("The sensitivity equation of solve_ivp", result.message)
+        if times is None:
+            return result.sol
+        direction = np.sign(stop - start)
+        return lambda t: result.y[:, np.searchsorted(direction * times, direction * t)]
+
+    def _tolerances(self, start: float, stop: float, rows: Array, plain: Any) -> dict[str, Any]:
+        """The states' tolerances for each row, but tighter for derivatives that are on a smaller scale."""
+        n = rows.shape[1]
+        rtol, atol = self.options.get("rtol", 1e-3), np.broadcast_to(self.options.get("atol", 1e-6), n)
+        picked = np.unique(np.linspace(0, len(plain.t) - 1, min(len(plain.t), 4)).astype(int))
+        samples = [(start, rows[0]), *((plain.t[i], plain.y[:, i]) for i in picked)]
+        pushes = [self.layout.pack(self.slope(t, y.astype(np.result_type(y, float)))) for t, y in samples]
+        reach = np.max(np.abs([rows, *(abs(stop - start) * push for push in pushes)]), axis=(0, 2), initial=0)
+        size = max(np.max(np.abs([y for _, y in samples]), initial=0), np.max(atol / rtol, initial=0))
+        scales = np.where((reach > 0) & (reach < size), reach / size, 1.0)
+        scales[0] = 1.0
+        return {"atol": np.outer(scales, atol).reshape(-1), "rtol": np.tile(rtol, len(rows)) if np.ndim(rtol) else rtol}
+
+    def _stiff_options(self, start: float, rows: Array) -> dict[str, Any]:
+        """The method, and the Jacobian of the larger equation if the method uses one."""
+        n, is_lsoda = rows.shape[1], issubclass(self.method, scipy.integrate.LSODA)
+        if not (is_lsoda or issubclass(self.method, (scipy.integrate.Radau, scipy.integrate.BDF))):
+            return {"method": self.method}
+        if is_lsoda and (self.options.get("lband"), self.options.get("uband")) != (None, None):
+            return {"method": self.method, "jac": lambda t, at: np.tile(self._bands(t, at[:n]), len(rows))}
+        terms = self.layout.product_rule()
+        is_sparse = rows.size > DENSE_UP_TO and not is_lsoda
+
+        def jacobian(t: float, rows: Array) -> Any:
+            """It multiplies a change of the rows by the states' Jacobian, which has derivatives itself."""
+            y = self.layout.unpack(rows.reshape((-1, n)).copy())
+            _, _, tangent = seeded_run(lambda y: self.slope(t, y), y, n > DENSE_UP_TO)
+            down, across, entries = quiet().run((tangent or zero((n,))).stored().triplets)
+            entries = self.layout.pack(entries)[terms[1]]
+            places = (n * terms[0, :, None] + down).ravel(), (n * terms[2, :, None] + across % n).ravel()
+            entries = np.where(np.isfinite(entries) & (across < n), entries, 0)  # they only guide Newton's iteration
+            matrix = scipy.sparse.coo_array((entries.ravel(), places), (rows.size, rows.size))
+            return matrix.tocsc() if is_sparse else matrix.toarray()
+
+        try:
+            jacobian(start, rows)
+        except TypeError:  # a user's rule may stop one order short of this
+            return {"method": self.method, "jac": None}
+        return {"method": _by_blocks(self.method, n) if is_sparse else self.method, "jac": jacobian}
+
+    def _bands(self, t: float, y: Array) -> Array:
+        """The states' Jacobian as LSODA takes a banded one. It serves for each row, as the rest has no room."""
+        args = numbers(self.args)
+        if self.options.get("jac") is not None:
+            return self.options["jac"](t, y, *args)
+        below, above = (self.options.get(name) or 0 for name in ("lband", "uband"))
+        matrix = linearised(lambda y: self.slope(t, y, args), y, True)[1]
+        diagonals = [(matrix.diagonal(k), (max(k, 0), max(-k, 0))) for k in range(above, -below - 1, -1)]
+        return np.array([np.pad(*diagonal) for diagonal in diagonals])
+
+
+def _by_blocks(method: Any, n: int) -> Any:
+    """Radau or BDF, factorising only the block of `n` states that their matrices repeat along the diagonal."""
+
+    class ByBlocks(method):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self.lu, self.solve_lu = self._factorised, self._solved
+
+        def _factorised(self, matrix: Any) -> Any:
+            entries = matrix.tocoo()
+            entries.data = np.where(entries.row // n > entries.col // n, entries.data, 0)
+            entries.eliminate_zeros()
+            return splu(matrix[:n, :n].tocsc()), entries.tocsr()
+
+        def _solved(self, factors: Any, b: Array) -> Array:
+            block, below = factors
+            x = np.zeros(len(b), np.result_type(b, below.dtype))
+            while b.any():  # once for each order: what lies below the diagonal reaches only higher ones
+                b = b.reshape((-1, n))
+                live, part = b.any(axis=1), np.zeros(b.shape, x.dtype)
+                part[live] = block.solve(b[live].T).T
+                x, b = x + part.ravel(), -(below @ part.ravel())
+            return x
+
+    return ByBlocks

@@ -1,0 +1,7 @@
+"""`scipy.sparse`. Its own matrices multiply DiffArrays, so only `linalg` has a twin."""
+
+from typing import Any
+
+from udiff.scipy._mirror import mirror
+
+__getattr__: Any = mirror(__name__)
