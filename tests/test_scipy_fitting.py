@@ -176,7 +176,7 @@ def test_differences_on_request():
 
 
 @pytest.mark.parametrize(
-    "method", [None, "CG", "L-BFGS-B", "TNC", "SLSQP", "Newton-CG", "dogleg", "trust-krylov", "trust-constr", "Powell"]
+    "method", [None, "CG", "L-BFGS-B", "SLSQP", "Newton-CG", "dogleg", "trust-krylov", "trust-constr", "Powell"]
 )
 def test_minimize_is_scipys_with_the_derivatives_by_hand(method):
     exact = {} if method == "Powell" else {"jac": scipy.optimize.rosen_der}

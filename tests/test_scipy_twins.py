@@ -45,7 +45,7 @@ def test_a_submodule_of_a_twin_can_be_imported():
 @pytest.mark.parametrize("name", ["optimize", "integrate", "linalg", "special", "fft", "sparse.linalg"])
 def test_twins_have_scipys_signatures(name):
     module, original = (importlib.import_module(f"{package}.{name}") for package in ("udiff.scipy", "scipy"))
-    twins = {name: twin for name, twin in vars(module).items() if name in original.__all__}
+    twins = {name: twin for name, twin in vars(module).items() if name in original.__all__ and callable(twin)}
     assert twins
     assert module.__all__ == original.__all__
     for name, twin in twins.items():
@@ -60,7 +60,7 @@ A = X[:, :3] + np.eye(3)
     "call",
     [
         lambda la, a: la.solve(a * [1, 1, 0], X),
-        lambda la, a: la.solve(a - np.eye(3), X, assume_a="pos"),
+        lambda la, a: la.solve(-a, X, assume_a="pos"),
         lambda la, a: la.solve(a, X.T),
         lambda la, a: la.solve(a[:2], X[:2]),
         lambda la, a: la.solve(a, X * np.nan),

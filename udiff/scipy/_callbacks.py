@@ -1,13 +1,13 @@
 """The user's functions as SciPy must see them: plain numbers in and out."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from udiff.array import levels
 from udiff.array.seeds import Seed, independent
 from udiff.array.state import Carrier
-from udiff.boxes import Array, Function, as_array, find_box, is_moving, quiet, value_of
+from udiff.boxes import Array, Box, Function, as_array, find_box, is_moving, quiet, value_of
 from udiff.tangents import Tangent
 from udiff.transforms.forward import run
 
@@ -22,7 +22,10 @@ def numbers(item: Any) -> Any:
     if isinstance(item, (list, tuple)):
         items = list(map(numbers, item))
         return item._make(items) if hasattr(item, "_make") else type(item)(items)
-    return np.array(value_of(as_array(item)))[()]
+    value = value_of(as_array(item))
+    if isinstance(value, Box) and (tracer := cast(Any, value)).trace.is_open:
+        tracer.trace.give_up("it runs one of SciPy's solvers, whose steps depend on every number")
+    return np.array(value)[()]
 
 
 def moving_arrays(item: Any) -> list[Array]:

@@ -27,9 +27,10 @@ def mirror(name: str) -> Function:
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         item = getattr(original, attribute)
         is_submodule = isinstance(item, types.ModuleType) and item.__name__ == f"{original.__name__}.{attribute}"
-        return importlib.import_module(f"{name}.{attribute}") if is_submodule and hasattr(module, "__path__") else item
+        return importlib.import_module(f"{name}.{attribute}") if is_submodule else item
 
     vars(module).update(__all__=list(original.__all__), __dir__=lambda: dir(original))
+    vars(module).setdefault("__path__", [])  # so that SciPy's submodules can be imported through it
     return __getattr__
 
 
