@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 
 from udiff.array.state import Carrier, as_value
-from udiff.boxes import Array, Shape, as_array, frozen, is_complex, value_of
+from udiff.boxes import Array, Shape, as_array, frozen, is_complex, quiet, value_of
 from udiff.devices import beside, fetched, is_elsewhere
 from udiff.errors import NoRuleError
 from udiff.rules.creation import converted
 from udiff.tangents import Tangent, compressed, from_data, jacobians, policy
 from udiff.tangents.basis import Basis, span
 from udiff.tangents.kernels import scatter
+from udiff.tangents.tangent import Small
 from udiff.tangents.window import window
+
+_FLOAT = np.dtype(float)
 
 
 def independent(x: Any, what: str = "A variable") -> Array:
     """`x` as a value to differentiate at: inexact, and safe from writes by its owner."""
     if type(x) is np.ndarray and x.dtype.kind == "f":
         return frozen(x)
+    if type(x) is float or type(x) is np.float64:
+        return np.float64(x)
     value = as_array(x) if isinstance(x, (Carrier, np.generic)) or not np.isscalar(x) else np.asarray(x)[()]
     value = as_value(value._own_state()) if isinstance(value, Carrier) else frozen(value)
     if value.dtype.kind == "O":
@@ -35,6 +40,8 @@ def independent(x: Any, what: str = "A variable") -> Array:
 
 def direction_for(value: Array, direction: Any) -> Array:
     direction = independent(direction, "A tangent")
+    if direction.dtype is _FLOAT and direction.shape in (value.shape, ()):
+        return direction
     if is_complex(direction) and not is_complex(value):
         raise TypeError("A real array cannot move in a complex direction. Make the array complex too.")
     try:
@@ -63,7 +70,8 @@ class Seed:
 
     def tangent(self, basis: Basis, dense_up_to: int) -> Tangent:
         if self.direction is not None:
-            return from_data(self.direction[None], span(self.start, self.stop)).broadcast_to(self.shape)
+            tangent = from_data(self.direction[None], basis)
+            return tangent if tangent.shape == self.shape else tangent.broadcast_to(self.shape)
         real = self._identity(self.shape, self.start, basis, dense_up_to)
         if self.is_complex:
             return real + self._identity(self.shape, (self.start + self.stop) // 2, basis, dense_up_to) * 1j
@@ -88,6 +96,13 @@ class Seed:
         if block.shape != shape:
             block = block.reshape(shape)
         return block if block.dtype == dtype else converted(np.real(block) if dtype.kind == "f" else block, dtype)
+
+    def change(self, value: Array, tangent: Tangent | None) -> Array:
+        """`dense` for a seed with one direction."""
+        if type(tangent) is Small and type(data := tangent.data) is np.ndarray and data.dtype is value.dtype:
+            if len(data) == 1 and type(value) in (np.ndarray, np.float64):
+                return data[0]
+        return quiet().run(self.dense, value, tangent)
 
     def trace(self, jacobian: Array, tangent: Tangent | None) -> Array:
         """The sum of the unmixed second derivatives, given the first ones and their tangent."""

@@ -139,13 +139,19 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: b
     """`(f(*primals), its derivative along tangents)`, and `aux` after them if `has_aux`."""
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp takes tuples of arguments and of their tangents: jvp(f, (x,), (v,)).")
-    inputs, directions = (flatten(tuple(primals), is_list_of_numbers), flatten(tuple(tangents), is_list_of_numbers))
-    if inputs.rebuild(range(len(inputs.leaves))) != directions.rebuild(range(len(directions.leaves))):
+    inputs, directions = flatten(tuple(primals), is_list_of_numbers), flatten(tuple(tangents), is_list_of_numbers)
+    rebuild, count = inputs.rebuild, len(inputs.leaves)
+    if count != len(directions.leaves) or (
+        rebuild is not directions.rebuild and rebuild(range(count)) != directions.rebuild(range(count))
+    ):
         raise TypeError("jvp needs one tangent for each argument, nested in the same way.")
-    done = run(lambda leaves: f(*inputs.rebuild(leaves)), *seeded(inputs.leaves, directions.leaves), has_aux)
-    seed, is_alone = done.seeds[0], len(done.outputs) == 1
-    changes = done.rebuild([released(quiet().run(seed.dense, *output), is_alone) for output in done.outputs])
-    return (done.values(), changes, done.aux) if has_aux else (done.values(), changes)
+    values, seeds = seeded(inputs.leaves, directions.leaves)
+    done = run(lambda leaves: f(*rebuild(leaves)), values, seeds, has_aux)
+    if len(done.outputs) == 1:
+        changes = [released(seeds[0].change(*done.outputs[0]), True)]
+    else:
+        changes = [released(seeds[0].change(*output)) for output in done.outputs]
+    return (done.values(), done.rebuild(changes), done.aux) if has_aux else (done.values(), done.rebuild(changes))
 
 
 def _along(f: Function, argnums: Argnums, args: Any, kwargs: Any, direction: Any, has_aux: bool = False) -> Any:

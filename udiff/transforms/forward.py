@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.array import levels
+from udiff.array import DiffArray, levels
 from udiff.array.dispatch import split
 from udiff.array.seeds import Seed, dense_limit, direction_for, independent
 from udiff.array.state import Carrier, as_value, wrap
@@ -22,6 +22,7 @@ from udiff.tangents.basis import span
 
 Argnums = int | Sequence[int]
 _NUMBERS = (int, float, complex, np.number)
+_PLAIN = frozenset({np.ndarray, float, np.float64, DiffArray, Carrier.scalar_type})
 
 
 class _Thread(threading.local):
@@ -40,12 +41,14 @@ class Tree:
     rebuild: Function
 
 
-_ONLY = operator.itemgetter(0)
+_ONLY: Function = operator.itemgetter(0)
 
 
 def flatten(tree: Any, is_leaf: Function | None = None) -> Tree:
     if isinstance(tree, (np.ndarray, Box, float)):
         return Tree([tree], _ONLY)
+    if type(tree) is tuple and _PLAIN.issuperset(map(type, tree)):
+        return Tree(list(tree), tuple)
     import optree
 
     leaves, structure = optree.tree_flatten(tree, is_leaf)
@@ -94,6 +97,8 @@ class Pass:
     aux: Any
 
     def values(self) -> Any:
+        if self.rebuild is _ONLY:
+            return released(self.outputs[0][0])
         return self.rebuild([released(value) for value, _ in self.outputs])
 
     def require_scalar(self) -> None:
@@ -129,17 +134,21 @@ def run(
     try:
         with levels.Frame() as level, _thread.backend:
             for i, seed in enumerate(seeds):
-                arrays.append(wrap(values[i], seed.tangent(basis, 0 if sparse else dense_limit(values[i])), level))
+                dense_up_to = 0 if sparse or seed.direction is not None else dense_limit(values[i])
+                arrays.append(wrap(values[i], seed.tangent(basis, dense_up_to), level))
             result, aux = _without_aux(f(arrays)) if has_aux else (f(arrays), None)
-            tree = flatten(result, is_list_of_numbers)
-            outputs = [_output(leaf, level) for leaf in tree.leaves]
+            if isinstance(result, Carrier):
+                outputs, rebuild = [_output(result, level)], _ONLY
+            else:
+                tree = flatten(result, is_list_of_numbers)
+                outputs, rebuild = [_output(leaf, level) for leaf in tree.leaves], tree.rebuild
     finally:
         if is_watched:
             policy.current.budget = outer
     if has_aux:
         aux_tree = flatten(aux)
         aux = aux_tree.rebuild([x if find_box((x,)) is None else released(as_array(x)) for x in aux_tree.leaves])
-    return Pass(seeds, outputs, tree.rebuild, aux)
+    return Pass(seeds, outputs, rebuild, aux)
 
 
 def _without_aux(result: Any) -> tuple[Any, Any]:
