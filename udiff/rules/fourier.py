@@ -31,7 +31,8 @@ def _rfftn(ans: Array, a: Array, s: Any = None, axes: Any = None, norm: Any = No
         a.shape[axis] if n in (None, -1) else n
         for axis, n in zip(axes, [None] * len(axes) if s is None else s, strict=True)
     ]
-    return np.fft.fftn(np.fft.rfft(a, lengths[-1], axes[-1], norm), lengths[:-1], axes[:-1], norm)
+    half = np.fft.rfft(a, lengths[-1], axes[-1], norm)
+    return np.fft.fftn(half, lengths[:-1], axes[:-1], norm) if axes[:-1] else half
 
 
 for _transform in named("fft ifft rfft ihfft", np.fft):
