@@ -13,7 +13,7 @@ from udiff.devices import beside, fetched, is_elsewhere
 from udiff.errors import NoRuleError
 from udiff.rules.creation import converted
 from udiff.tangents import Tangent, compressed, from_data, jacobians, policy
-from udiff.tangents.basis import Basis, span
+from udiff.tangents.basis import Basis
 from udiff.tangents.kernels import scatter
 from udiff.tangents.tangent import Small
 from udiff.tangents.window import window

@@ -35,12 +35,6 @@ SPARSE_FILL = 1 / 32
 """A tangent that fills less of its directions than this is cheaper whole than in dense blocks."""
 
 
-class NoRoomError(TooLargeError):
-    """A derivative of this many rows and columns would not fit in the free memory."""
-
-    rows = columns = 0
-
-
 class Overflow(BaseException):
     """Stops the pass that `budget` belongs to. It is no `Exception`, so that the user's function cannot swallow it."""
 
@@ -81,10 +75,10 @@ def require_room(rows: int, columns: int) -> None:
 
         needed, free = 8 * rows * columns, psutil.virtual_memory().available
         if needed > free / 2:  # the other half is working space
-            error = NoRoomError(
+            error = TooLargeError(
                 f"A dense {rows:,} x {columns:,} derivative needs {needed / 1e9:,.1f} GB and as much "
                 f"again to work in, but {free / 1e9:.1f} GB is free. Ask for a sparse one with "
                 "sparse=True or y.diffs.sparse(x), or for one direction with jvp."
             )
-            error.rows, error.columns = rows, columns
+            vars(error)["shape"] = rows, columns  # for a transform that can try again in blocks
             raise error

@@ -68,10 +68,12 @@ def attempt(
         if overflow.budget[2] is not policy.current.budget:
             raise  # it is for a transform around this one
         return Stopped(overflow.rows, overflow.columns, True)
-    except policy.NoRoomError as error:
-        if sparse or not allowed or sum(math.prod(seed.input_shape) for seed in seeds) < 2:
+    except TooLargeError as error:
+        can_split = allowed and not sparse and sum(math.prod(seed.input_shape) for seed in seeds) > 1
+        if not can_split or not hasattr(error, "shape"):
             raise
-        return Stopped(error.rows, error.columns, False)
+        rows, columns = error.shape
+        return Stopped(rows, columns, False)
 
 
 class Block(NamedTuple):
