@@ -1,5 +1,6 @@
 """The shortcuts for large arrays give what the plain paths give."""
 
+import tracemalloc
 import warnings
 
 import numpy
@@ -69,3 +70,31 @@ def test_covariance_matrices(noise):
     slope = inverse - numpy.outer(inverse @ y, inverse @ y)
     assert_allclose(value, likelihood(numpy, [2.0, noise]), rtol=1e-10)
     assert_allclose(gradient, [numpy.sum(slope * base), numpy.trace(slope)], rtol=1e-6)
+
+
+def test_a_networks_gradient_needs_no_tangent_for_its_layers():
+    inputs, labels = RNG.normal(size=(300, 20)), RNG.integers(10, size=300)
+
+    def loss(np, w, scratch):
+        scratch[...] = inputs
+        hidden = np.maximum(scratch @ w[:2000].reshape(20, 100) + w[2000:2100], 0)
+        scratch[...] = 0  # must not reach a product that was put off
+        logits = (w[2100:].reshape(10, 100) @ hidden.T).T
+        top = np.max(logits, axis=1, keepdims=True)
+        return np.mean(np.log(np.sum(np.exp(logits - top), axis=1)) + top[:, 0] - logits[numpy.arange(300), labels])
+
+    w, direction = RNG.normal(size=(2, 3100)) / 5
+    tracemalloc.start()
+    gradient = udiff.grad(lambda w: loss(np, w, inputs.copy()))(w)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+    assert_allclose(gradient @ direction, udiff.jvp(lambda w: loss(np, w, inputs.copy()), (w,), (direction,))[1])
+
+
+def test_a_dropped_nan_behind_a_large_product():
+    matrix, x = RNG.normal(size=(400, 100)), RNG.normal(size=100)
+    y = matrix @ x
+    with numpy.errstate(invalid="ignore"):
+        gradient = udiff.grad(lambda x: np.sum(np.where(y > 0, np.sqrt(matrix @ x), 0)))(x)
+    assert_allclose(gradient, (0.5 / numpy.sqrt(y[y > 0])) @ matrix[y > 0])

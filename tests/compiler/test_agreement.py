@@ -116,6 +116,14 @@ LARGER = {
     "scatters": (udiff.grad(lambda r: np.sum(springs(r) ** 3)), 300),
     "a long loop": (udiff.jacobian(many_steps), 2),
     "time steps": (lambda u: udiff.jvp(diffusion, (u,), (u,))[1], 500),
+    "small systems": (
+        lambda a: np.linalg.solve(a.reshape(-1, 4, 4), a[:4]) + np.linalg.slogdet(a.reshape(-1, 4, 4))[0][:, None],
+        16 * 33,
+    ),
+    "a network": (
+        udiff.grad(lambda w: np.sum(np.tanh(np.tanh(ENDS.T @ w[:60].reshape(2, 30) / 99) @ w[60:].reshape(30, 9)))),
+        330,
+    ),
     "softmax": (udiff.grad(lambda x: np.log(np.sum(np.exp(x - np.max(x))))), 5000),
     "threads": (lambda x: np.sum(np.sin(x.reshape(-1, 101)) ** 2, axis=0) + np.max(np.cos(x)), 101 * 9001),
     "masks": (lambda x: np.where((x > 1) & ~(x > 1.3), x, np.sum(x > 1)), 1001),

@@ -255,7 +255,7 @@ def test_floating_point_errors_that_the_function_asks_for():
 
 def test_branches_on_the_type_of_an_argument():
     g = udiff.jit(lambda x, t: x * (2 if isinstance(t, float) else 3))
-    h = udiff.jit(lambda x: x**2 if isinstance(x, np.ndarray) else None)
+    h = udiff.jit(lambda x: x**2 if hasattr(x, "shape") else None)
     for _ in range(3):
         agrees(g, X, 1.0)
         agrees(h, X)

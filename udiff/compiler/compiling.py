@@ -156,7 +156,8 @@ def _program(trace: Trace, result: Any, source: Source, names: dict[Node, str]) 
     traced = [leaf for leaf in leaves if isinstance(leaf, (Tracer, Product))]
     roots = [*(leaf.node for leaf in traced), *filter(None, [trace.guard]), *trace.shaped_by_data]
     live = set(reachable(roots))
-    derivatives = [node for node in trace.derivatives if trace.assumes_finite and node.base in live]
+    assumed = g.assumed_finite + (trace.derivatives if trace.assumes_finite else [])
+    derivatives = [node for node in assumed if node.base in live]
     nodes = optimised(g, roots + derivatives)
     others = nodes[len(traced) : len(roots)]
     others += _finite_tests(g, nodes[len(roots) :])

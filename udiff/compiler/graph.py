@@ -74,6 +74,7 @@ class Call:
 class Graph:
     def __init__(self) -> None:
         self.nodes: dict[Any, Node] = {}
+        self.assumed_finite: list[Node] = []  # what a lowering needs a guard for
         self._counting = np.arange(TINY)
         self._tiny_labels: dict[Shape, Array] = {}
         self._tables: dict[Any, list[Array]] = {}

@@ -12,9 +12,9 @@ import numpy as np
 from udiff.array.dispatch import evaluators, mapped
 from udiff.array.state import wrap
 from udiff.boxes import Array, Box, Function, needing_numbers, value_of
+from udiff.compiler import small_matrices  # noqa: F401 (it registers lowerings)
 from udiff.compiler.graph import BOOL, F64, NATIVE, Call, Graph, Node, Operand
 from udiff.compiler.lowering import getitem, lowerings
-from udiff.rules import inverses
 from udiff.rules.kinds import name_of, named, rules
 from udiff.tangents import compressed, kernels
 
@@ -28,9 +28,9 @@ _BY_THEIR_RULE = set(
 )
 _SHAPED_BY_SHAPES = {
     *lowerings,
-    *(inverses.solution, inverses.inverse_or_nan, inverses.log_determinant, compressed.mended),
+    compressed.mended,
     *named("argmax argmin argsort cumprod einsum partition searchsorted sort std var"),
-    *named("cholesky det eigh eigvalsh inv norm slogdet solve svd", np.linalg),
+    *named("cholesky det eigh eigvalsh norm svd", np.linalg),
 }
 _CONSUMING = {compressed.mended, compressed.csr_array}
 _KEEP_WEAK = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.positive, np.power, np.square, np.absolute}
@@ -99,11 +99,13 @@ class Trace:
         if getattr(ans, "size", None) == 0 and func in lowerings:
             return ans
         node = self._lowered(func, ans, args, kwargs, found)
+        if type(node) is tuple:
+            return ans._make(Tracer(self, *pair) for pair in zip(node, ans, strict=True))
         return Tracer(self, node, ans) if node else self._called(func, ans, args, kwargs)
 
     def _lowered(self, func: Function, ans: Any, args: tuple[Any, ...], kwargs: dict[str, Any], found: Any) -> Any:
         lowering = lowerings.get(func)
-        if lowering is None or getattr(ans, "dtype", None) not in NATIVE:
+        if lowering is None or getattr(ans[0] if isinstance(ans, tuple) else ans, "dtype", None) not in NATIVE:
             return None
         for tracer in found:
             if tracer.node.dtype not in NATIVE or not tracer.node.size:

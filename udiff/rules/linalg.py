@@ -16,9 +16,11 @@ def solved(solve: Any, rhs: Tangent) -> Tangent:
     """`solve(matrix of right-hand sides)` for every direction at once, so it factorises once."""
 
     def all_directions(data: Array) -> Array:
-        side_by_side = np.moveaxis(data, 0, -1)
+        side_by_side = data.transpose((*range(1, data.ndim), 0))
         solution = solve(side_by_side.reshape((*side_by_side.shape[:-2], data.shape[-1] * len(data))))
-        return np.moveaxis(solution.reshape((*solution.shape[:-1], data.shape[-1], len(data))), -1, 0)
+        return solution.reshape((*solution.shape[:-1], data.shape[-1], len(data))).transpose(
+            (-1, *range(solution.ndim))
+        )
 
     return rhs.linear(all_directions)
 

@@ -10,6 +10,7 @@ from udiff.boxes import Array, hollow
 from udiff.rules.kinds import Reused, composite, elementwise, formula, named, register
 from udiff.tangents import Tangent
 from udiff.tangents.kernels import all_finite, finished, finite_matmul
+from udiff.tangents.reordering import product
 
 elementwise(finished, lambda ans, x: 1)
 
@@ -32,8 +33,8 @@ def _matmul(
 def product_rule(ans: Array, a: Array, b: Array, da: Tangent | None, db: Tangent | None) -> Any:
     # An inf or a NaN in either matrix shows in their product, which is often the smaller to check.
     is_finite = ans.size > 0 and all_finite(ans)
-    by_a = da and da.product(b, False, is_finite or all_finite(b))
-    by_b = db and db.product(a, True, is_finite or all_finite(a))
+    by_a = da and product(da, b, False, is_finite or all_finite(b), db is not None)
+    by_b = db and product(db, a, True, is_finite or all_finite(a), da is not None)
     return by_a.combine(1, by_b, 1, ans.shape) if by_a and by_b else by_a or by_b
 
 

@@ -82,6 +82,7 @@ class _Layout:
 
 def sparse_block(tangent: Tangent, start: int, stop: int) -> Compressed:
     """The derivatives along the columns from `start` to `stop`, with a row for each element."""
+    tangent = tangent.performed()
     pieces = [restricted(t.stored(), start, stop) for t in (tangent.pieces if type(tangent) is Pieces else [tangent])]
     count = sum(piece.slots * piece.size for piece in pieces)
     index_type = np.int32 if max(tangent.size, stop, count) < 2**31 - 2**8 else np.int64

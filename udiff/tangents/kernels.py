@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff import loops
+from udiff import blocks, loops
 from udiff.boxes import Array, Box, Shape, find_box, on_numbers, overridable
 from udiff.tangents import policy
 
@@ -101,6 +101,16 @@ def add_weighted(items: Sequence[Weighted]) -> Weighted:
             else combine(total, values)
         )
     return common, total
+
+
+def stacked(rows: Sequence[Weighted], shape: Shape) -> Array:
+    """The part with these single slots."""
+    if not all(values is None or (type(values) is ndarray and values.dtype == float) for _, values in rows):
+        return np.concatenate([expand(weigh(*row), (1, *shape)) for row in rows])
+    result = blocks.empty((len(rows), *shape))
+    for i, (weight, values) in enumerate(rows):
+        np.multiply(1.0 if values is None else values, weight, out=result[i : i + 1])
+    return result
 
 
 def total(values: Array, axes: tuple[int, ...]) -> Array:

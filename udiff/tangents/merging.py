@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from udiff import blocks
 from udiff.boxes import Array, Shape, frozen, innermost, is_moving
 from udiff.tangents import kernels, parts, policy
 from udiff.tangents.basis import Basis, basis_of, union
@@ -93,26 +92,11 @@ def _add_dense(items: Sequence[Scaled], basis: Basis, shape: Shape) -> Dense:
             outer.append((kernels.weigh(weight, data.reshape(-1)), factor))
         else:
             summands.append((weight, kernels.times(data, parts.as_part(factor, len(shape)))))
-    if outer:
-        summands.append((1.0, _sum_of_outer_products(outer, shape)))
+    if outer:  # scalars times arrays add up in one matrix product
+        directions, factors = zip(*outer, strict=True)
+        product = kernels.matmul(np.stack(directions, axis=1), np.stack(factors).reshape(len(outer), -1))
+        summands.append((1.0, product.reshape((basis.size, *shape))))
     return Dense(kernels.weigh(*kernels.add_weighted(summands)), basis, shape)
-
-
-def _sum_of_outer_products(pairs: Sequence[tuple[Array, Array]], shape: Shape) -> Array:
-    """Scalars' tangents times arrays: one matrix product, or a row each where the scalars are inputs."""
-    directions, factors = np.stack([pair[0] for pair in pairs], axis=1), [pair[1] for pair in pairs]
-    if type(directions) is not np.ndarray or directions.dtype != float or np.count_nonzero(directions) > 2 * len(pairs):
-        return kernels.matmul(directions, np.stack(factors).reshape(len(pairs), -1)).reshape((len(directions), *shape))
-    rows = [
-        kernels.add_weighted([(w, f) for w, f in zip(weights, factors, strict=True) if w] or [(0.0, None)])
-        for weights in directions.tolist()
-    ]
-    if not all(type(f) is np.ndarray and f.dtype == float for f in factors):
-        return np.stack([kernels.expand(kernels.weigh(*row), shape) for row in rows])
-    result = blocks.empty((len(directions), *shape))
-    for out, (weight, values) in zip(result, rows, strict=True):
-        np.multiply(1.0 if values is None else values, weight, out=out)
-    return result
 
 
 def _is_bare(x: Array) -> bool:

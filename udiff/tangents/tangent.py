@@ -17,7 +17,7 @@ from udiff.tangents.basis import Basis, union
 from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large, patience_for
 from udiff.tangents.dense import Dense, left_product, right_product
 from udiff.tangents.storage import Storage
-from udiff.tangents.terms import Terms, zeros
+from udiff.tangents.terms import Terms, sparsened, zeros
 
 Slope = Any
 """A factor, or `(weight, factor, steep)` for `weight * factor` with a real number as weight.
@@ -36,6 +36,11 @@ class Tangent:
     __slots__ = ()
     __array_ufunc__ = None
     shape: Shape
+    is_reorderable = False
+
+    def performed(self) -> Tangent:
+        """The same, with any products that were put off carried out."""
+        return self
 
     def chain(self) -> Deferred:
         raise NotImplementedError
@@ -68,6 +73,8 @@ class Tangent:
 
     def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
         """`self * slope + other * other_slope`."""
+        if other.is_reorderable:
+            return other.combine(other_slope, self, slope, shape)
         return _deferred([_edge(self, slope, shape), _edge(other, other_slope, shape)], shape)
 
     def keep(self, mask: Array) -> Tangent:
@@ -260,6 +267,14 @@ class Small(Tangent):
             known[None] = _leaf(self.stored())
         return known[None]
 
+    def spread(self) -> Deferred:
+        """The chain to broadcast from: sparse if it can be, as a few parameters' tangents mostly are."""
+        known = self.known = self.known or {}
+        if ... not in known:
+            terms = sparsened(self.data, self.basis) if type(self.data) is ndarray else None
+            known[...] = self.chain() if terms is None else _leaf(terms)
+        return known[...]
+
     def all_finite(self) -> bool:
         return kernels.all_finite(self.data)
 
@@ -320,6 +335,12 @@ class Small(Tangent):
         key = key if type(key) is tuple else (key,)
         data = parts.index(self.data, key, self.shape, shape)
         return from_data(data, self.basis) if shape else scalar(data, self.basis)
+
+    def move(self, rearrange: Function, shape: Shape) -> Tangent:
+        if type(self.data) is not ndarray or math.prod(shape) > policy.SMALL:
+            return super().move(rearrange, shape)
+        sources = rearrange(np.arange(self.size).reshape(self.shape))
+        return from_data(self.data.reshape(self.basis.size, self.size).take(sources, 1), self.basis)
 
     def _reshaped(self, shape: Shape) -> Tangent:
         return Small(self.data.reshape((self.basis.size, *shape)), self.basis, shape)
@@ -548,6 +569,10 @@ def _edge(tangent: Tangent, slope: Slope, shape: Shape) -> Edge:
         factor = np.asarray(factor)
     if not LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT:
         weight, factor = 1.0, kernels.weigh(weight, factor)
+    if type(tangent) is Few:
+        tangent = tangent.general()
+    if type(tangent) is Small and tangent.shape != shape and tangent.basis.size * math.prod(shape) > policy.SMALL:
+        tangent = tangent.spread()
     chain = tangent if type(tangent) is Deferred else tangent.chain()
     if chain.depth and chain.shape != shape:
         chain.resolved()  # cheaper before it is broadcast

@@ -35,8 +35,8 @@ class Terms(Storage):
 
     @property
     def extent(self) -> Shape:
-        stored = [part.shape[1:] for term in self.terms for part in term[1:] if part is not None]
-        return tuple(n if any(s[axis] != 1 for s in stored) else 1 for axis, n in enumerate(self.shape))
+        stored = {part.shape[1:] for term in self.terms for part in term[1:] if part is not None}
+        return tuple([n if any(s[axis] != 1 for s in stored) else 1 for axis, n in enumerate(self.shape)])
 
     def arrays(self) -> list[Array]:
         return [values for _, values, _ in self.terms if values is not None]
@@ -164,6 +164,11 @@ class Terms(Storage):
             return densified(self, basis)
         extent = self.extent
         policy.require_memory(math.prod(extent), basis.size)
+        if self.slots == len(self.terms) and basis.size <= 4 * self.slots and math.prod(extent) > policy.WIDE:
+            rows: list[list[kernels.Weighted]] = [[] for _ in range(basis.size + 1)]  # the last takes absent ones
+            for (w, v, _), row in zip(self.terms, basis.positions(self.columns()).tolist(), strict=True):
+                rows[max(row, -1)].append((w, v))
+            return kernels.stacked([kernels.add_weighted(row or [(0.0, None)]) for row in rows[:-1]], extent)
         pieces = [
             (w, kernels.expand(_ONE if v is None else v, (len(c), *extent)), basis.positions(c.reshape(-1)))
             for w, v, c in self.terms
@@ -194,6 +199,24 @@ _ONE = np.float64(1)
 
 def zeros(shape: Shape) -> Terms:
     return Terms((), EMPTY, shape)
+
+
+def sparsened(data: Array, basis: Basis) -> Terms | None:
+    """Dense `data` as terms, if no element has more than a quarter of its entries."""
+    slots = int(np.count_nonzero(data, axis=0).max(initial=0))
+    if 4 * slots > len(data) or slots > policy.WIDE:
+        return None
+    order = np.argsort(data == 0, axis=0, kind="stable")[:slots]
+    values = np.take_along_axis(data, order, axis=0)
+    columns = np.where(values == 0, ABSENT, basis.columns[order])
+    terms: list[Term] = []
+    for k in range(slots):
+        first = values[k].flat[0]
+        is_uniform = data.dtype == float and 1e-30 < abs(first) < 1e30 and (values[k] == first).all()
+        terms.append(
+            (float(first), None, columns[k : k + 1]) if is_uniform else (1.0, values[k : k + 1], columns[k : k + 1])
+        )
+    return Terms(terms, basis, data.shape[1:])
 
 
 def as_terms(storage: Storage) -> Terms:
