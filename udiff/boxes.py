@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from udiff import blocks
+from udiff.devices import admitted
 
 Array: TypeAlias = Any
 """An ndarray, a NumPy scalar, a `Box`, or a duck array such as Dask's."""
@@ -134,7 +135,7 @@ def as_array(x: Any) -> Array:
             "Convert it with numpy.asarray(a), or a.filled(value) if it is masked."
         )
     if hasattr(x, "__array_function__") and not isinstance(x, np.ndarray):
-        return x
+        return admitted(x)
     converted = np.asarray(x)
     return as_array(converted) if find_box((converted,)) is not None else converted
 

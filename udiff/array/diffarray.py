@@ -19,6 +19,7 @@ from udiff.array.methods import ArrayMethods, is_plain
 from udiff.array.state import Carrier, as_value, new, read_only, wrap
 from udiff.array.variables import Diffs, Variable, VariableHandle, bind
 from udiff.boxes import Array, Box, Function, as_array, innermost, quiet
+from udiff.devices import handed_over
 from udiff.rules.kinds import Elementwise, rules
 from udiff.rules.products import product_rule
 from udiff.rules.sparse_products import is_asking_to_defer, sparse_operator
@@ -190,7 +191,7 @@ class DiffArray(ArrayMethods):
     def value(self) -> Any:
         """The value alone, read-only."""
         value = self._value()
-        return wrap(value) if isinstance(value, Box) else read_only(value)
+        return wrap(value) if isinstance(value, Box) else handed_over(read_only(value))
 
     arr = value
 

@@ -61,6 +61,8 @@ def _apply(func: Function, args: Args, kwargs: Keywords) -> Any:
         args, kwargs = args[: func.nin], {**kwargs, "out": args[func.nin :]}
     if kwargs:
         kwargs = {name: x for name, x in kwargs.items() if x is not np._NoValue}  # type: ignore[attr-defined]
+        if func is np.concatenate and kwargs.get("dtype") is None and kwargs.get("casting") == "same_kind":
+            kwargs = {name: x for name, x in kwargs.items() if name not in ("dtype", "casting")}  # Dask takes neither
         if "out" in kwargs:
             out = kwargs.pop("out")
             if out is not None and not (type(out) is tuple and all(target is None for target in out)):

@@ -11,8 +11,10 @@ from udiff.array import levels
 from udiff.array.ledger import Ledger
 from udiff.array.levels import clock
 from udiff.boxes import Array, Box, Shape, innermost, value_of
+from udiff.devices import admitted
 from udiff.rules.kinds import Step
 from udiff.tangents import kernels
+from udiff.tangents.placement import placed
 
 State = tuple[Array, Any, int]
 """`(value, tangent, level)`; a constant has no tangent and level 0."""
@@ -20,6 +22,7 @@ Steps = tuple[Any, Step] | None
 """How a view is reached from its memory, as a linked list with the last step first."""
 
 ndarray, new = np.ndarray, object.__new__
+_NOT_DUCKS = (np.generic, Box)
 
 
 class Memory:
@@ -200,6 +203,9 @@ def wrap(value: Array, tangent: Any = None, level: int = 0) -> Any:
             if tangent is None:
                 return value._frozen()
             value = value if value._is_moving() else value._own_state()[0]
+        elif not isinstance(value, _NOT_DUCKS):
+            value = admitted(value)
+            tangent = tangent and placed(tangent, value)
         array = new(Carrier.scalar_type if is_scalar(value) else Carrier.array_type)
     array._state, array._born = (value, tangent, level if tangent else 0), clock[0]
     return array

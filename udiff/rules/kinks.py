@@ -11,7 +11,7 @@ from udiff.rules.kinds import elementwise
 @overridable
 def _undefined_slope(x: Array, at: Array) -> Array:
     """Zero, with a NaN derivative wherever `at` is true and `x` moves."""
-    return np.where(at, np.zeros((), x.dtype), np.zeros(x.shape, x.dtype))
+    return np.where(at, np.zeros((), x.dtype), np.zeros_like(x))
 
 
 elementwise(_undefined_slope, lambda ans, x, at: np.where(at, np.nan, 0.0) + kink(ans, x, at), None)

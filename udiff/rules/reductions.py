@@ -189,7 +189,8 @@ def _skipping_nan(moment: Function) -> Formula:
 
 def _filling_nan(func: Function, neutral: int) -> Composite:
     def rule(a: Array, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kwargs: Any) -> Array:
-        return func(np.where(np.isnan(a), neutral, a), axis, dtype, None, *args, **kwargs)
+        gap = (None,) if args else ()  # Dask has keepdims in this place
+        return func(np.where(np.isnan(a), neutral, a), axis, dtype, *gap, *args, **kwargs)
 
     return Composite(rule)
 

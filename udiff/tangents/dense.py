@@ -56,7 +56,7 @@ class Dense(Storage):
     def data(self, basis: Basis) -> Array:
         if basis.runs == self.basis.runs:
             return self.part
-        require_memory(math.prod(self.extent), basis.size)
+        require_memory(math.prod(self.extent), basis.size, self)
         return kernels.accumulate([(1.0, self.part, basis.positions(self.basis.columns))], basis.size)
 
     def triplets(self) -> tuple[Array, Array, Array]:

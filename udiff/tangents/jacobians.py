@@ -57,7 +57,8 @@ def dense_block(tangent: Tangent, start: int, stop: int) -> Array:
     if type(tangent) is Small and tangent.basis.runs == ((start, stop),):
         data = tangent.data
     else:
-        policy.require_memory(tangent.size, stop - start)
-        data = parts.full(restricted(tangent.stored(), start, stop).data(span(start, stop)), tangent.shape)
+        storage = tangent.stored()
+        policy.require_memory(tangent.size, stop - start, storage)
+        data = parts.full(restricted(storage, start, stop).data(span(start, stop)), tangent.shape)
     data = data if type(data) is np.ndarray else finished(data)
     return data.transpose((*range(1, len(tangent.shape) + 1), 0)) if tangent.shape else data

@@ -10,6 +10,7 @@ import numpy as np
 
 from udiff import blocks, loops
 from udiff.boxes import Array, Box, Shape, find_box, on_numbers, overridable
+from udiff.devices import beside, is_lazy
 from udiff.tangents import policy
 
 ndarray = np.ndarray
@@ -132,6 +133,9 @@ def getitem(values: Array, key: tuple[Any, ...]) -> Array:
         return box._call(np.ndarray.__getitem__, (values, key), {})
     if type(values) is ndarray and type(key[0]) is ndarray and len(key) == 1 and key[0].dtype.kind == "i":
         return values.take(key[0], axis=0)
+    if type(values) is not ndarray and is_lazy(values) and sum(k.ndim for k in key if type(k) is ndarray) > 1:
+        positions = np.arange(values.size).reshape(values.shape)[key]  # Dask takes only one flat list of indices
+        return values.reshape(-1)[positions.reshape(-1)].reshape(positions.shape)
     return values[key]
 
 
@@ -206,5 +210,8 @@ def scatter(values: Array, index: Array, size: int) -> Array:
         return result
     if width != 1:
         index = (index[:, None] * width + np.arange(width)).reshape(-1)
-    sums = np.bincount(index, weights=values.reshape(-1), minlength=size * width)
+    values = values.reshape(-1)
+    if is_lazy(values):
+        index = beside(index, values).rechunk(values.chunks)
+    sums = np.bincount(index, weights=values, minlength=size * width)
     return sums.reshape((size, *rest)) if index.size else np.zeros((size, *rest))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from udiff.boxes import Array, Shape, frozen, innermost, is_moving
+from udiff.devices import beside, is_lazy
 from udiff.tangents import kernels, parts, policy
 from udiff.tangents.basis import Basis, basis_of, union
 from udiff.tangents.dense import Dense, right_product
@@ -118,8 +119,10 @@ def concatenate(pieces: Sequence[Storage], axis: int) -> Storage:
     all_dense = all(isinstance(piece, Dense) or is_zero(piece) for piece in pieces)
     is_cheap = basis.size <= policy.FEW_DIRECTIONS or basis.size * size <= policy.SMALL
     if stored >= policy.DENSE_FILL * basis.size * size or (all_dense and is_cheap):
-        policy.require_memory(size, basis.size)
+        policy.require_memory(size, basis.size, *pieces)
         filled = [parts.full(piece.data(basis), piece.shape) for piece in pieces]
+        if (lazy := next(filter(is_lazy, filled), None)) is not None:
+            filled = [beside(part, lazy) for part in filled]  # Dask would expand the zeros of a constant
         return Dense(np.concatenate(filled, axis=axis + 1), basis, shape)
     is_regular = max(slots) * size <= 4 * stored + policy.SMALL and max(slots) <= policy.MAX_TERMS
     if is_regular and not any(isinstance(piece, Entries) for piece in pieces):
@@ -152,6 +155,8 @@ def sparse_product(storage: Storage, matrix: Array) -> Storage:
         results.append((1.0, None, Terms(products, storage.basis, shape)))
         rest = [term for term in storage.terms if not any(term is other for other in level)]
         storage = Terms(rest, storage.basis, storage.shape)
+        if any(v is not None and v.shape[-2] > 1 for _, v, _ in rest):  # each slot is about to become `inner` slots
+            policy.require_memory(math.prod(shape), inner * storage.slots, storage)
     spread = storage.reshape((*batch, rows, inner, 1)).broadcast((*batch, rows, inner, columns))
     factor = frozen(matrix)[..., None, :, :]
     if isinstance(spread, Terms):

@@ -11,7 +11,7 @@ import numpy as np
 
 from udiff.boxes import Array, Function, Shape
 from udiff.tangents.kernels import expand, getitem, total
-from udiff.tangents.policy import WIDE
+from udiff.tangents.policy import WIDE, require_memory
 
 ALL = slice(None)
 _BASIC = {slice, int, type(None), type(...), *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
@@ -50,6 +50,8 @@ def index(part: Array, key: tuple[Any, ...], shape: Shape, new_shape: Shape) -> 
     if is_basic(key):
         return part[(ALL, *(key if part.shape[1:] == shape else _unexpanded(key, part.shape[1:], shape)))]
     part = full(part, shape)
+    if part.shape[0] > WIDE and math.prod(new_shape) > math.prod(shape) and type(part) is np.ndarray:
+        require_memory(math.prod(new_shape), part.shape[0])
     if part.shape[0] == 1 and shape:
         if len(key) == 1 and len(shape) == 2 and _picks_rows_of_table(part, key[0]):
             return part[0].T.take(key[0], axis=1).T[None]  # each column stays in one piece

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow, quiet
+from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow, innermost, quiet
+from udiff.devices import is_lazy
 from udiff.tangents import kernels, merging, parts, policy
 from udiff.tangents.basis import Basis, union
 from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large, patience_for
@@ -213,6 +214,10 @@ class Tangent:
         storage = self.stored()
         if merging.prefers_dense_product(storage) and not merging.is_zero(storage):
             dense = merging.as_dense(storage)
+            if other.ndim > 1 and not is_lazy(innermost(other)):
+                inner, outer = other.shape[:-3:-1] if on_left else other.shape[-2:]
+                if outer > inner:
+                    policy.require_memory(self.size // inner * outer, dense.slots, dense)
             data = left_product(other, dense.part) if on_left else right_product(dense.part, other)
             if is_finite or not isinstance(other, (ndarray, Box)):
                 return from_data(data, dense.basis)

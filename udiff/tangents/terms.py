@@ -163,7 +163,8 @@ class Terms(Storage):
         if any(columns.size > len(columns) for _, _, columns in self.terms) or 0 in self.shape:
             return densified(self, basis)
         extent = self.extent
-        policy.require_memory(math.prod(extent), basis.size)
+        if 2 * sum(values.size for values in self.arrays()) < math.prod(extent) * basis.size:  # else it hardly grows
+            policy.require_memory(math.prod(extent), basis.size)
         if self.slots == len(self.terms) and basis.size <= 4 * self.slots and math.prod(extent) > policy.WIDE:
             rows: list[list[kernels.Weighted]] = [[] for _ in range(basis.size + 1)]  # the last takes absent ones
             for (w, v, _), row in zip(self.terms, basis.positions(self.columns()).tolist(), strict=True):
