@@ -18,7 +18,9 @@ def unducked(item):
 def _call(func, *args, **kwargs):
     assert kwargs.get("out") is None, "a rule wrote into its value"
     result = func(*unducked(args), **{name: unducked(x) for name, x in kwargs.items()})
-    return _mapped(lambda x: Duck(x) if getattr(x, "dtype", numpy.dtype(int)).kind in "fc" else x, result)
+    return _mapped(
+        lambda x: Duck(x) if isinstance(x, (numpy.ndarray, numpy.generic)) and x.dtype.kind in "fc" else x, result
+    )
 
 
 class Duck(NDArrayOperatorsMixin):

@@ -158,4 +158,6 @@ CASES = [
     norm("norm_complex_zero", f=lambda np, x: np.linalg.norm(x * 1j) + x[0], x=[0.0, 0], expected=[1, 0]),
     norm("norm_tiny", f=lambda np, x: np.linalg.norm(x), x=[3e-200, 4e-200], expected=[0.6, 0.8]),
     norm("norm_huge", f=lambda np, x: np.linalg.norm(x, axis=0), x=[3e200, 4e200], expected=[0.6, 0.8]),
+    norm("norm_zero_diagonal_second", f=lambda np, x: np.linalg.norm(x[:, None] - x, axis=-1).sum(),
+         x=[[0.0, 0], [2, 0]], expected=numpy.kron([[1, -1], [-1, 1]], diag([0, 1])).reshape(2, 2, 2, 2), order=2),
 ]  # fmt: skip

@@ -60,7 +60,7 @@ _LATER = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("numpy", "scipy", "math"):
+    if name in ("numpy", "scipy", "math", "cmath"):
         return importlib.import_module(f"udiff.{name}")
     if name not in _LATER:
         raise AttributeError(f"module 'udiff' has no attribute {name!r}")

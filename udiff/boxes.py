@@ -129,7 +129,9 @@ def as_array(x: Any) -> Array:
     box = find_box((x,))
     if box is not None:
         return box._call(np.asarray, (x,), {})
-    if isinstance(x, (np.ma.MaskedArray, np.matrix)):
+    if isinstance(x, np.ndarray) and (
+        isinstance(x, (np.ma.MaskedArray, np.matrix)) or type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__
+    ):
         raise TypeError(
             f"udiff does not take a {type(x).__name__}, whose arithmetic is not an ndarray's. "
             "Convert it with numpy.asarray(a), or a.filled(value) if it is masked."

@@ -184,7 +184,7 @@ class Carrier(Box):
                 return True
             if level % levels.FRAME == levels.UNKNOWN:
                 known = levels.known_orders(tangent)
-            elif any(known.get(v.seed.start, 1) for v in levels.variables_in(tangent.stored().basis)):
+            elif any(known.get(v.seed.start, 1) for v in levels.variables_in(tangent.basis_in_use())):
                 return True
         return False
 

@@ -17,7 +17,7 @@ from udiff.boxes import Array, as_array, quiet
 from udiff.errors import UnknownDerivativeError
 from udiff.tangents import Tangent, from_data, jacobians, total
 from udiff.tangents import tangent as tangent_module
-from udiff.tangents.basis import span, union
+from udiff.tangents.basis import span
 
 _binding = threading.Lock()
 _next_column = [0]
@@ -204,9 +204,7 @@ class Diffs(Mapping[Variable, Any]):
 
     def __iter__(self) -> Iterator[Variable]:
         tangent = self._layers(levels.current.frame)[1]
-        if tangent is None:
-            return iter(())
-        return iter(levels.variables_in(union(storage.basis for _, _, storage in tangent.chain().resolved())))
+        return iter(levels.variables_in(tangent.basis_in_use()) if tangent else ())
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -18,7 +18,7 @@ from udiff.boxes import Array, Function, Shape, find_box, frozen
 from udiff.tangents import kernels, parts, policy
 from udiff.tangents.chain import patience_for
 from udiff.tangents.storage import Storage
-from udiff.tangents.tangent import REALS, Deferred, Slope, Tangent, total
+from udiff.tangents.tangent import REALS, Deferred, Slope, Small, Tangent, total
 
 _NARROW = 8  # a product over a shorter axis, or in fewer directions, is cheap enough
 
@@ -173,6 +173,5 @@ def _is_costly(tangent: Tangent, size: int) -> bool:
     """Whether a product of `size` elements has many directions."""
     if size <= 1:
         return False
-    storages = [storage for _, _, storage in tangent.resolved()] if type(tangent) is Deferred else [tangent.stored()]
-    directions = max(storage.basis.size for storage in storages)
+    directions = (tangent.basis if type(tangent) is Small else tangent.basis_in_use()).size
     return directions >= _NARROW and directions * size > 4 * policy.SMALL

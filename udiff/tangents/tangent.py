@@ -62,6 +62,10 @@ class Tangent:
         """Whether this is the tangent of a constant."""
         return False
 
+    def basis_in_use(self) -> Basis:
+        """The columns that this may touch, found without multiplying anything out."""
+        return union(storage.basis for _, _, storage in self.chain().resolved())
+
     def all_finite(self) -> bool:
         summands = self.chain().resolved()
         return all(kernels.all_finite(a) for _, factor, s in summands for a in (factor, *s.arrays()))
