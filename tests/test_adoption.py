@@ -16,7 +16,7 @@ import udiff
 from tests.harness import assert_close, differences
 
 SOURCES = {
-    "__init__": "from . import arrays, identities, scalars",
+    "__init__": "from . import arrays, identities, scalars, solvers",
     "arrays": """
         import numpy
         import numpy as np
@@ -83,6 +83,17 @@ SOURCES = {
             array[:] = x**2
             return array
     """,
+    "solvers": """
+        import scipy.linalg
+        from scipy import integrate, stats
+        from scipy.optimize import brentq
+
+        def routines(x):
+            from scipy.special import logsumexp
+            root = brentq(lambda t: t**3 - x[0], 0, 2, xtol=1e-15)
+            area = integrate.quad(lambda t: t ** (2 + x[1]), 0, x[2])[0]
+            return [root, area, scipy.linalg.expm(x[:, None] * x / 4)[0, 1], logsumexp(x), stats.norm.cdf(0.3)]
+    """,
     "late": """
         import math
 
@@ -91,7 +102,7 @@ SOURCES = {
     """,
 }
 FUNCTIONS = """arrays.aliases arrays.vectorized arrays.type_tests arrays.local_imports arrays.remembered_import
-scalars.functions scalars.conversions scalars.swallowed_errors identities.exact_types"""
+scalars.functions scalars.conversions scalars.swallowed_errors identities.exact_types solvers.routines"""
 X = numpy.array([0.3, 0.7, 1.1])
 
 
@@ -107,7 +118,7 @@ def package(tmp_path, monkeypatch):
 
 
 def names_of(package):
-    modules = (package.arrays, package.scalars, package.identities, builtins)
+    modules = (package.arrays, package.scalars, package.identities, package.solvers, builtins)
     return [{name: id(item) for name, item in vars(module).items()} for module in modules]
 
 

@@ -184,6 +184,20 @@ def test_pandas_operands(table, combine):
     assert_close(udiff.jacobian(f)(X, table), differences(lambda x: f(x, table.to_numpy()))(X), 1e-7)
 
 
+def test_a_container_that_converts_itself_with_the_twin():
+    class Spectrum:
+        def __init__(self, values):
+            self.values = values
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array(self.values, dtype)
+
+    def f(x):
+        return np.asarray(Spectrum(x)) * Spectrum(X) + np.sum([Spectrum(x**2)]) * np.cos(Spectrum(x))
+
+    assert_close(udiff.jacobian(f)(X), differences(f)(X), 1e-8)
+
+
 def test_pandas_products_and_inputs():
     assert_close(udiff.jacobian(lambda x: FRAME @ x + x @ FRAME + SERIES @ x)(X), (FRAME + FRAME.T + SERIES).values, 0)
     assert_close(udiff.grad(lambda x: np.mean((FRAME @ x) ** 2))(X), 2 / 3 * FRAME.T @ FRAME @ X, 1e-13)

@@ -39,7 +39,18 @@ def apply(func: Function, args: Args, kwargs: Keywords) -> Any:
     if func in _FROM_SCALARS and len(args) == 1 and not kwargs and type(rules[func]) is Composite:
         if (result := quickly(func, args[0])) is not None:
             return result
-    return _apply(func, args, kwargs)
+    try:
+        return _apply(func, args, kwargs)
+    except ValueError as error:
+        if "__array__ method not producing an array" not in str(error):
+            raise
+    return _apply(func, mapped(_unwrapped, args), {name: mapped(_unwrapped, x) for name, x in kwargs.items()})
+
+
+def _unwrapped(item: Any) -> Any:
+    """The array in a user's container, whose `__array__` may give a DiffArray. NumPy takes only its own."""
+    is_container = hasattr(item, "__array__") and not isinstance(item, (ndarray, np.generic, Box, type))
+    return item.__array__() if is_container else item
 
 
 def watched(proceed: Function, func: Function, args: Args, kwargs: Keywords) -> Any:
