@@ -10,7 +10,10 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy
+import pandas
 import pytest
+import scipy.interpolate
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import udiff
@@ -160,6 +163,25 @@ def test_captured_state(monkeypatch):
         assert (g.stats.traces, g.stats.eager_runs) == (count, 0)
 
 
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (lambda: np.poly1d([1.0, 2, 3]), lambda p: p.__setitem__(0, 7)),
+        (lambda: np.polynomial.Polynomial([1.0, 2, 3]), lambda p: p.coef.fill(7)),
+        (lambda: scipy.interpolate.CubicSpline([0, 1, 2], [1, 0, 3]), lambda s: s.c.fill(7)),
+        (lambda: scipy.sparse.eye_array(3, format="csr").dot, lambda dot: dot.__self__.data.fill(7)),
+        (lambda: pandas.Series(X).mul, lambda mul: mul.__self__.__setitem__(0, 7)),
+    ],
+)
+def test_libraries_objects(make, change):
+    captured = make()
+    g = udiff.jit(lambda x: np.asarray(captured(x)))
+    for _ in range(2):
+        agrees(g, X)
+        agrees(g, X)
+        change(captured)
+
+
 def test_a_jitted_method_and_a_jitted_function_inside():
     model = Model(X.copy())
     outer = udiff.jit(lambda x: model.method(x) + 1)
@@ -176,6 +198,7 @@ def test_a_jitted_method_and_a_jitted_function_inside():
         (numpy.random.default_rng(0).normal, "random"),
         (lambda: numpy.random.normal(), "random"),
         (lambda: np.random.normal(), "random"),
+        (lambda rng=np.random.default_rng(0): rng.normal(), "generator"),  # noqa: B008
         (lambda: random.random(), "random"),
         (lambda: time.perf_counter(), "time"),
         (functools.partial(next, iter(range(1, 9))), "iterator"),

@@ -35,8 +35,8 @@ _UNCHANGING = (
     *(logging.Logger, operator.itemgetter, operator.attrgetter, types.CodeType, types.GenericAlias, types.UnionType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MemberDescriptorType, types.GetSetDescriptorType),
 )
-# Their code is taken to depend on its arguments alone, except for the parts that read the world.
-_TRUSTED = frozenset({"numpy", "scipy", "udiff", "uarray", "unumpy", "optree", *sys.stdlib_module_names})
+# Their code and the standard library's is taken to depend on its arguments alone, except for the parts that read the world.
+_TRUSTED = frozenset({"numpy", "scipy", "udiff", "uarray", "unumpy", "optree"})
 _IMPURE_MODULES = frozenset(
     "random secrets time os posix nt sys io _io uuid socket subprocess importlib contextvars threading pickle".split()
 )
@@ -44,7 +44,6 @@ _IMPURE_NAMES = frozenset(
     """open input print eval exec globals __import__ load loadtxt genfromtxt fromfile memmap loadmat now today
     utcnow read_text read_bytes rvs""".split()
 )
-_STATELESS = ("udiff", "unumpy", "typing")  # instances of their classes, other than DiffArrays
 _HEAP_TYPE = 1 << 9
 _TYPE_TESTS = frozenset("isinstance issubclass type hasattr callable __class__ isscalar dispatch".split())
 _ANY_NAME = frozenset({"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace", "__getattribute__"})
@@ -147,13 +146,13 @@ class Snapshot:
             self._visit_function(item)
         elif isinstance(item, type):
             self._require_pure(item.__module__, item.__name__, label)
-            self._holders += [(kind, set()) for kind in item.__mro__ if not _is_trusted(kind.__module__)]
+            self._holders += [(kind, set()) for kind in item.__mro__ if not _is_librarys(kind)]
         elif (parts := _wrapped_by(item)) is not None:
             self._require_pure(getattr(item, "__module__", None) or "", getattr(item, "__name__", ""), label)
             self._queue += [(part, label) for part in parts]
         elif _is_transparent(type(item)):
             self._visit_instance(item, label)
-        elif not type(item).__module__.startswith(_STATELESS) and type(item) is not object:
+        elif type(item) is not object:
             self._refuse(f"it reaches a {type(item).__name__} through {label}, which cannot be compared")
 
     def _watch_items(self, place: str, items: list[Any], label: str) -> None:
@@ -212,7 +211,7 @@ class Snapshot:
 
     def _visit_instance(self, item: Any, label: str) -> None:
         kind = type(item)
-        if kind.__module__ != "builtins" and kind is not np.ndarray:
+        if kind.__flags__ & _HEAP_TYPE or kind.__module__ not in ("builtins", "numpy"):
             self._watch(f"type({self.source.known(item)})", kind, label)
             self._holders.append((item, set()))
 
@@ -231,7 +230,7 @@ class Snapshot:
         own = {*getattr(holder, "__dict__", ()), *_slots(type(holder))}
         is_instance = not isinstance(holder, (type, types.ModuleType, types.FunctionType))
         # A library's own methods read attributes that no code here names.
-        has_library_code = is_instance and any(_is_trusted(k.__module__) for k in type(holder).__mro__[:-1])
+        has_library_code = is_instance and any(map(_is_librarys, type(holder).__mro__[:-1]))
         wanted = own if has_library_code or self._names & _ANY_NAME else own & self._names
         if isinstance(holder, type):
             wanted |= {
@@ -275,8 +274,17 @@ def _contents(cell: types.CellType) -> Any:
         return _ABSENT
 
 
+@functools.cache
 def _is_trusted(module: str) -> bool:
-    return module.partition(".")[0] in _TRUSTED
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:  # unless it is a user's module of the same name
+        return (getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix).startswith(sys.base_prefix)
+    return package in _TRUSTED
+
+
+def _is_librarys(kind: type) -> bool:
+    # A class made by exec claims to be built in.
+    return _is_trusted(kind.__module__) and not (kind.__module__ == "builtins" and kind.__flags__ & _HEAP_TYPE)
 
 
 def _wrapped_by(item: Any) -> list[Any] | None:
@@ -300,8 +308,6 @@ def _is_transparent(kind: type) -> bool:
     """Whether all of an instance's state is in its attributes, and none inside an extension type."""
     if kind is types.SimpleNamespace:
         return True
-    if kind is object or kind.__module__.startswith(_STATELESS):
-        return False
     fields = len(_slots(kind)) + 2  # with __dict__ and __weakref__
     # Only a class written in Python has no __new__ of its own, or one that is a static method.
     is_python = all(isinstance(vars(k).get("__new__", staticmethod(k)), staticmethod) for k in kind.__mro__[:-1])
@@ -309,8 +315,6 @@ def _is_transparent(kind: type) -> bool:
 
 
 def _slots(kind: type) -> frozenset[str]:
-    if kind.__module__ == "builtins":
-        return frozenset()
     members = (vars(k).items() for k in kind.__mro__ if "__slots__" in vars(k))
     return frozenset(name for items in members for name, x in items if isinstance(x, types.MemberDescriptorType))
 
