@@ -1,6 +1,7 @@
 """Derivatives handed to SciPy's solvers, by the user or by the twins."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -231,3 +232,19 @@ def test_a_function_that_cannot_be_differentiated_is_solved_as_scipy_would():
 def test_an_optimum_is_never_a_silent_constant(solve):
     with pytest.raises(udiff.NoRuleError, match=r"optimize\.root"):
         udiff.jacobian(solve)(2.0)
+
+
+def test_a_long_minimisation_goes_on_compiled():
+    runs = []
+
+    def profile(frame, event, arg):
+        if event == "call" and frame.f_code is rosenbrock.__code__:
+            runs.append(isinstance(frame.f_locals["x"], udiff.DiffArray))
+
+    sys.setprofile(profile)
+    try:
+        found = optimize.minimize(rosenbrock, np.zeros(60), 100.0, "L-BFGS-B", tol=1e-14)
+    finally:
+        sys.setprofile(None)
+    assert_close(found.x, np.ones(60), 1e-6)
+    assert sum(runs) < 210 < 300 < found.njev

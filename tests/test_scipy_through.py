@@ -1,6 +1,7 @@
 """Derivatives through root finders and integrators, against closed forms."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -84,8 +85,12 @@ def solving(request):
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_transforms(name, solving):
+    assert_same_derivatives(*solving(name))
+
+
+@pytest.mark.parametrize("name", ["brentq", "quad", "solve_ivp"])
+def test_third_derivatives(name, solving):
     f, exact = solving(name)
-    assert_same_derivatives(f, exact)
     third = [udiff.derivative(lambda s, g=g: g(P + s * np.array([1, 0.2])), order=3)(0.0) for g in (f, exact)]
     assert_close(*third, 1e-6)
 
@@ -256,9 +261,22 @@ def test_a_first_derivative_in_a_limit_needs_only_values_of_the_integrand():
     assert_close(udiff.grad(lambda b: integrate.quad(math.sin, 0, b)[0])(1.0), math.sin(1), 1e-14)
 
 
+def test_quad_resolves_a_tiny_direction():
+    change = udiff.jvp(lambda p: integrate.quad(lambda x: np.cos(p * x) ** 2, 0, 9)[0], (7.0,), (1e-12,))[1]
+    assert_close(1e12 * change, udiff.grad(lambda p: np.sin(18 * p) / (4 * p))(7.0), 1e-9)
+
+
+def test_quad_at_awkward_limits():
+    assert_close(udiff.grad(lambda b: integrate.quad(lambda x: np.sqrt(b - x), 0, b)[0])(1.0), 1, 1e-7)
+    assert_close(udiff.grad(lambda a: integrate.quad(lambda x: 1 / x, a, 1, limit=200)[0])(1e-12), -1e12, 1e-14)
+    assert_close(udiff.grad(lambda b: integrate.quad(lambda x: 3.0 if x < b else 0.0, 0, b)[0])(1.0), 3, 0)
+
+
 def test_what_quad_refuses():
+    with pytest.raises(ArithmeticError, match="NaN"):
+        udiff.grad(lambda a: integrate.quad(lambda x: (1 - np.cos(x)) / x**2, a, 1)[0])(0.0)
     with pytest.raises(ArithmeticError, match="infinite"):
-        udiff.grad(lambda b: integrate.quad(lambda x: math.log(1 - x), 0, b)[0])(1.0)
+        udiff.grad(lambda b: integrate.quad(lambda x: np.log(1 - x), 0, b)[0])(1.0)
     with pytest.raises(udiff.NoRuleError, match="wvar"):
         udiff.grad(lambda w: integrate.quad(np.exp, 0, 1, weight="cos", wvar=w)[0])(1.0)
     with pytest.raises(udiff.NoRuleError, match="limits"):
@@ -351,6 +369,34 @@ def test_a_tiny_direction_is_resolved_where_the_state_is_at_rest():
         return integrate.solve_ivp(lambda t, y: [y[1], force - y[0]], (0, 10), [0, 0], rtol=1e-6, atol=1e-9).y[0, -1]
 
     assert_close(udiff.jvp(final, (0.0,), (1e-14,))[1] * 1e14, 1 - np.cos(10), 1e-4)
+
+
+def test_a_parameter_that_cancels_costs_no_steps():
+    calls = []
+
+    def f(t, y, p):
+        calls.append(t)
+        assert len(calls) < 1000
+        return -(p * np.exp(y)) / (p * (1 + y**2))
+
+    assert abs(udiff.grad(lambda p: solved(f, (0, 1), [1], args=(p,)).y[0, -1])(0.37)) < 1e-12
+
+
+def test_a_purely_relative_tolerance():
+    slope = udiff.grad(lambda k: solved(lambda t, y: -k * y, (0, 1), [1], atol=0).y[0, -1])(1.0)
+    assert_close(slope, -np.exp(-1), 1e-8)
+
+
+def test_hot_sensitivities_are_compiled_and_stay_right():
+    def f(t, y, w):
+        return [y[1], -(w**2) * y[0] if t < 20 else -(w**2) * y[0] + 0 * t]
+
+    made, jit = [], udiff.jit
+    with mock.patch.object(udiff, "jit", lambda g: made.append(jit(g)) or made[-1]):
+        slope = udiff.grad(lambda w: solved(f, (0, 30), [1, 0], args=(w,)).y[0, -1])(1.1)
+    assert_close(slope, -30 * np.sin(33), 1e-7)
+    assert made[-1].stats.traces == 2
+    assert made[-1].stats.compiled_calls > 500
 
 
 def test_a_function_that_takes_derivatives_of_its_own():

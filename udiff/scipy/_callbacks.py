@@ -4,6 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
+import udiff
 from udiff.array import levels
 from udiff.array.seeds import Seed, independent
 from udiff.array.state import Carrier
@@ -11,6 +12,8 @@ from udiff.boxes import Array, Box, Function, as_array, find_box, is_moving, qui
 from udiff.tangents import Tangent
 from udiff.transforms.forward import run
 
+CALLS_BEFORE_JIT = 200
+_FRUITLESS_CALLS = 8
 DENSE_UP_TO = 100
 """With more unknowns than this, a Jacobian that udiff makes for a solver is sparse."""
 
@@ -77,6 +80,22 @@ class Watch:
 def unwatched(func: Any) -> Any:
     """For a function that only guides the search, such as a Jacobian: its derivatives do not matter."""
     return Watch().plain(func)
+
+
+def compiled_when_hot(func: Function) -> Function:
+    """`func`, under `jit` once it has run for about as long as compiling takes. Most solves end before that."""
+    calls, jitted = 0, None
+
+    def call(*args: Any) -> Any:
+        nonlocal calls, jitted
+        calls += 1
+        if calls == CALLS_BEFORE_JIT:
+            jitted = udiff.jit(func)
+        if jitted is not None and jitted.stats.eager_runs > jitted.stats.compiled_calls + _FRUITLESS_CALLS:
+            jitted = None
+        return (jitted or func)(*args)
+
+    return call
 
 
 def seeded_run(f: Function, x: Array, sparse: bool) -> tuple[Seed, Array, Tangent | None]:

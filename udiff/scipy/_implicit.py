@@ -19,7 +19,7 @@ _ROUNDING = 1e-6  # a shorter step may be all rounding, and says nothing of the 
 def unconverged(solver: str, reason: str) -> RuntimeError:
     return RuntimeError(
         f"{solver} did not converge, so its result has no derivative: {' '.join(reason.split()).rstrip('.')}. "
-        "Mend the solve on plain values first."
+        "Try other starting values, tolerances or limits on the work."
     )
 
 

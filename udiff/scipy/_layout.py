@@ -8,7 +8,6 @@ import numpy as np
 from udiff.array import levels, variables
 from udiff.array.state import Carrier, wrap
 from udiff.boxes import Array, Function, as_array
-from udiff.scipy._callbacks import numbers
 from udiff.tangents import from_data, jacobians, merging, parts
 from udiff.tangents.basis import EMPTY, Basis, basis_of, union
 from udiff.tangents.storage import Storage
@@ -66,7 +65,7 @@ class Layout:
             if level and levels.is_open(level) and (storage := self._fitted(tangent.stored(), level)) is not None:
                 break
         if not remaining:
-            return np.asarray(numbers(x))[None]
+            return x[None]
         basis, rows = self._bases[remaining[0]], self._packed(x, remaining[1:])[:, None]
         if _holds_marks(remaining[0]):
             return rows[:, 0]

@@ -26,12 +26,13 @@ def minimize(fun: Function, x0: Any, args: Any = (), method: Any = None, *more: 
     options["bounds"] = constant("minimize", options.get("bounds"))
     problem = constant("minimize", fun), numbers(x0), constant("minimize", as_tuple(args)), method
     name = method.lower() if isinstance(method, str) else None
+    gives_both = options.get("jac") is True
 
     def as_given() -> Any:
         return scipy.optimize.minimize(*problem, constraints=list(map(_plain, constraints)), **options)
 
     def cost(x: Array, *args: Any) -> Array:
-        return as_array(fun(x, *args)[0] if options.get("jac") is True else fun(x, *args)).reshape(())
+        return as_array(fun(x, *args)[0] if gives_both else fun(x, *args)).reshape(())
 
     def exactly() -> Any:
         sparse, exact = name == "trust-constr" and len(as_array(problem[1]).reshape(-1)) > DENSE_UP_TO, {}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.integrate
 
-from udiff.boxes import Array, Function, as_array, is_moving
+from udiff.boxes import Array, Function, as_array, is_moving, quiet
 from udiff.doors.backend import DiffArrayBackend
 from udiff.errors import NoRuleError
 from udiff.rules.equivalents import with_value
@@ -59,7 +59,8 @@ def quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, *more:
         edges += [(point, side, -side * direction) for point in inner.values() for side in (-1, 1)]
         for place, side, sign in edges:
             if moving_arrays(place) and math.isfinite(numbers(place)):
-                total = total + sign * _swept(integrand, as_array(place), side * min(abs(high - low), 1), layout)
+                inward, is_limit = side * min(abs(high - low), 1), numbers(place) in (low, high)
+                total = total + sign * _swept(integrand, as_array(place), inward, is_limit, layout)
     total = with_value(total, np.asarray(value)[()]) if is_moving(total) else value
     return (total, error, *report) if full_output else (total, error)
 
@@ -73,29 +74,45 @@ def _complaint(report: list[Any]) -> str:
 
 def _integrated(integrand: Function, layout: Layout, a: float, b: float, value: Any, options: dict[str, Any]) -> Array:
     """Each row has its own control of the error, and they share the points that they have in common."""
-    samples = functools.cache(lambda x: layout.pack(integrand(x)).tolist())
+    samples: dict[float, list[Any]] = {}
+
+    def sample(x: float, row: int) -> Any:
+        if x not in samples:
+            samples[x] = layout.pack(integrand(x)).tolist()
+        return samples[x][row]
+
+    def integral(row: int, epsabs: float) -> tuple[Any, float, str]:
+        result, error, *report = scipy.integrate.quad(sample, a, b, (row,), True, **{**options, "epsabs": epsabs})
+        return result, abs(error), _complaint(report)
+
+    epsabs, epsrel = options.get("epsabs", _TOLERANCE), options.get("epsrel", _TOLERANCE)
+    integral(0, epsabs)  # shows the layout every parameter, and the size of each row
+    sizes = np.abs([[0] * layout.rows, *samples.values()]).max(axis=0)
     rows = [value]
-    if layout.rows == 1:  # a parameter in args shows only once the integrand is called with it
-        scipy.integrate.quad(lambda x: samples(x)[0], a, b, (), True, **options)
     for row in range(1, layout.rows):
-        result, error, *report = scipy.integrate.quad(lambda x, row: samples(x)[row], a, b, (row,), True, **options)
-        # A derivative that cancels to zero cannot meet a purely relative tolerance.
-        is_zero = abs(result) + abs(error) <= options.get("epsrel", _TOLERANCE) * abs(value)
-        if (complaint := _complaint(report)) and not is_zero:
+        # A small derivative needs a smaller tolerance, unless it is only the rounding of a zero.
+        scale = sizes[row] / max(sizes[0], 1)
+        result, error, complaint = integral(row, epsabs * scale if 0 < scale < 1 else epsabs)
+        if complaint and 0 < scale < 1:
+            result, error, complaint = integral(row, epsabs)
+        # One that cancels to zero cannot meet a purely relative tolerance.
+        if complaint and not abs(result) + error <= epsrel * abs(value):
             raise unconverged("The integral of a derivative in quad", complaint.split("\n  If ")[0])
         rows.append(result)
     return np.array(rows)
 
 
-def _swept(integrand: Function, place: Array, side: float, layout: Layout) -> Array:
+def _swept(integrand: Function, place: Array, side: float, is_limit: bool, layout: Layout) -> Array:
     """The integral from where `place` stands to where it moves, of the integrand as it is on one side."""
-    at = float(numbers(place))
-    offset = 4 * np.finfo(float).eps * math.copysign(max(abs(at), abs(side)), side) if side else 0.0
-    near, far = (advanced(lambda x, _: integrand(x), at + k * offset, np.float64(0), place - at) for k in (1, 1024))
-    sizes = layout.settled(lambda: np.abs([layout.pack(near), layout.pack(far)]))
-    if not np.all(sizes[0] <= 1.01 * sizes[1] + _TOLERANCE):
+    at = np.float64(numbers(place))
+    offset = 4 * np.finfo(float).eps * np.sign(side) * abs(at or side)
+    places = at + offset * np.array([1, 1024, 0] if is_limit else [1, 1024])
+    found = [quiet().run(advanced, lambda x, _: integrand(x), x, np.float64(0), place - at) for x in places]
+    near, far, *there = layout.settled(lambda: [layout.pack(x) for x in found])
+    if not (np.all(abs(near) <= 1.01 * abs(far) + _TOLERANCE) and all(np.isfinite(rows[0]) for rows in there)):
         raise ArithmeticError(
-            f"quad has no derivative here: the integrand, or one of its derivatives, is infinite at {at}, which "
-            "moves. Change variables so that this point stays where it is."
+            f"quad has no derivative here: the integrand, or one of its derivatives, is infinite or NaN at {at}, "
+            "which moves. Change variables so that this point stays where it is."
         )
-    return near
+    is_continuous = is_limit and np.all(abs(there[0] - near) <= abs(near - far))
+    return found[2 if is_continuous else 0]

@@ -10,11 +10,12 @@ import scipy.sparse
 from scipy.sparse.linalg import splu
 
 from udiff.boxes import Array, Function, as_array, quiet
-from udiff.scipy._callbacks import DENSE_UP_TO, linearised, numbers, seeded_run
+from udiff.scipy._callbacks import DENSE_UP_TO, compiled_when_hot, linearised, numbers, seeded_run
 from udiff.scipy._flow import advanced
 from udiff.scipy._implicit import implicit, unconverged
 from udiff.scipy._layout import Layout
 from udiff.tangents import zero
+from udiff.tangents.kernels import finished
 
 
 class Problem:
@@ -42,12 +43,6 @@ class Problem:
         """The function that gives the layout's rows at any times, or at some of `times` if they are given."""
         layout, n = self.layout, len(y0)
 
-        def slopes(t: float, rows: Array) -> Array:
-            packed = layout.pack(self.slope(t, layout.unpack(rows.reshape((-1, n)).copy())))
-            if not np.isfinite(packed).all() and np.isfinite(packed[0]).all() and np.isfinite(rows).all():
-                raise ArithmeticError(f"solve_ivp has no derivative: that of fun is infinite or NaN at t = {t}.")
-            return packed.reshape(-1)
-
         def solve() -> Any:
             rows = layout.pack(y0)
             options = {**self.options, **self._tolerances(start, stop, rows, plain), **self._stiff_options(start, rows)}
@@ -55,7 +50,7 @@ class Problem:
             if options.get("first_step") and stop != start:
                 options["first_step"] = min(options["first_step"], abs(stop - start))
             return scipy.integrate.solve_ivp(
-                slopes, (start, stop), rows.reshape(-1), t_eval=times, dense_output=times is None, **options
+                self._slopes(n), (start, stop), rows.reshape(-1), t_eval=times, dense_output=times is None, **options
             )
 
         result = layout.settled(solve)
@@ -66,18 +61,46 @@ class Problem:
         direction = np.sign(stop - start)
         return lambda t: result.y[:, np.searchsorted(direction * times, direction * t)]
 
+    def _slopes(self, n: int) -> Function:
+        """The right-hand side of the larger equation, for the layout as it now is."""
+        reachable = self.fun, numbers(self.args)
+
+        def packed(t: float, rows: Array) -> Array:
+            # The derivatives in args are constant throughout the solve. All else is named here for jit to watch.
+            _ = reachable
+            return finished(self.layout.pack(self.slope(t, self.layout.unpack(rows.reshape((-1, n)).copy()))))
+
+        vars(packed)["packs_derivatives"] = True
+        compiled = compiled_when_hot(packed)
+
+        def slopes(t: float, rows: Array) -> Array:
+            result = numbers(compiled(t, rows))
+            if not np.isfinite(result).all() and np.isfinite(result[0]).all() and np.isfinite(rows).all():
+                raise ArithmeticError(f"solve_ivp has no derivative: that of fun is infinite or NaN at t = {t}.")
+            return result.reshape(-1)
+
+        return slopes
+
     def _tolerances(self, start: float, stop: float, rows: Array, plain: Any) -> dict[str, Any]:
         """The states' tolerances for each row, but tighter for derivatives that are on a smaller scale."""
         n = rows.shape[1]
         rtol, atol = self.options.get("rtol", 1e-3), np.broadcast_to(self.options.get("atol", 1e-6), n)
         picked = np.unique(np.linspace(0, len(plain.t) - 1, min(len(plain.t), 4)).astype(int))
         samples = [(start, rows[0]), *((plain.t[i], plain.y[:, i]) for i in picked)]
-        pushes = [self.layout.pack(self.slope(t, y.astype(np.result_type(y, float)))) for t, y in samples]
-        reach = np.max(np.abs([rows, *(abs(stop - start) * push for push in pushes)]), axis=(0, 2), initial=0)
-        size = max(np.max(np.abs([y for _, y in samples]), initial=0), np.max(atol / rtol, initial=0))
-        scales = np.where((reach > 0) & (reach < size), reach / size, 1.0)
-        scales[0] = 1.0
-        return {"atol": np.outer(scales, atol).reshape(-1), "rtol": np.tile(rtol, len(rows)) if np.ndim(rtol) else rtol}
+
+        def pushes(nudge: float) -> Array:
+            slopes = [self.slope(t + nudge * (start - t), y * (1 - nudge)) for t, y in samples]
+            return abs(stop - start) * np.array([self.layout.pack(slope) for slope in slopes])
+
+        push, *nudged = (pushes(nudge) for nudge in (0.0, 1e-10, 1e-9))
+        reach = np.max(np.abs([rows, *push]), axis=(0, 2), initial=0)
+        # A derivative that is only the rounding of a zero changes wildly, and no step would be short enough for it.
+        is_signal = np.max(np.abs(nudged - push), axis=(0, 1, 3), initial=0) < 1e-3 * reach
+        size = np.max([*(np.abs(y) for _, y in samples), atol / np.maximum(rtol, 1e-14)], initial=0) or 1.0
+        scales = np.where(is_signal & (reach < size), reach / size, 1.0)
+        # Derivatives start from zero, where a purely relative tolerance allows no error at all.
+        atols = np.vstack([atol, np.outer(scales[1:], np.where(atol > 0, atol, np.finfo(float).eps * size))])
+        return {"atol": atols.reshape(-1), "rtol": np.tile(rtol, len(rows)) if np.ndim(rtol) else rtol}
 
     def _stiff_options(self, start: float, rows: Array) -> dict[str, Any]:
         """The method, and the Jacobian of the larger equation if the method uses one."""

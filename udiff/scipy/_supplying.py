@@ -10,7 +10,7 @@ import scipy.sparse
 
 from udiff.boxes import Function
 from udiff.errors import NoRuleError
-from udiff.scipy._callbacks import moving_arrays, numbers
+from udiff.scipy._callbacks import compiled_when_hot, moving_arrays, numbers
 
 
 def constant(solver: str, item: Any) -> Any:
@@ -37,16 +37,16 @@ class Supplied:
     """A derivative for SciPy to call."""
 
     def __init__(self, derivative: Function) -> None:
-        self._derivative, self._calls = derivative, 0
+        self._derivative, self._is_first = compiled_when_hot(derivative), True
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._calls += 1
+    def __call__(self, *args: Any) -> Any:
+        is_first, self._is_first = self._is_first, False
         try:
-            result = numbers(self._derivative(*args, **kwargs))
+            result = numbers(self._derivative(*args))
         except Exception as error:
             cause = error.__cause__ or error  # NumPy hides the reason why a write into an ndarray failed
             raise _NotDifferentiable(f"{type(cause).__name__}: {cause}") from error
-        if self._calls == 1 and not np.isfinite(result.data if scipy.sparse.issparse(result) else result).all():
+        if is_first and not np.isfinite(result.data if scipy.sparse.issparse(result) else result).all():
             raise _NotDifferentiable("A derivative is infinite or NaN at the starting point.")
         return result
 
