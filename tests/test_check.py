@@ -11,6 +11,7 @@ from tests.cases import CASES
 from tests.cases.point import X
 from tests.harness import packed
 from udiff.array.dispatch import watchers
+from udiff.scipy.integrate import solve_ivp
 
 
 def line_of(f, text):
@@ -135,6 +136,14 @@ def test_a_small_output_is_checked_beside_a_large_one():
 @pytest.mark.parametrize("x", [2.0, 1e-14])
 def test_a_cut_derivative(x):
     assert "stop_gradient" in complaint(lambda x: 1 + x.value, x)
+
+
+def test_a_loose_solver_is_named():
+    def decay(k, rtol):
+        return solve_ivp(lambda t, y: -k * y, (0, 1), [1.0], rtol=rtol, atol=rtol / 1000).y[0, -1]
+
+    assert "solver's tolerance" in complaint(decay, 2.0, 1e-3, argnums=0)
+    assert udiff.check(decay, 2.0, 1e-8, argnums=0).shape == (1, 1)
 
 
 def test_what_cannot_be_compared():

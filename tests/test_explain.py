@@ -12,6 +12,7 @@ from tests.cases import CASES
 from tests.cases.point import X
 from tests.harness import packed
 from udiff.array.dispatch import watchers
+from udiff.rules.equivalents import with_value
 from udiff.teaching import formulas
 
 A = numpy.array([[0.3, 0.8, 0.55], [0.6, 0.2, 0.45], [0.35, 0.7, 0.9]])
@@ -93,6 +94,7 @@ def test_each_linear_formula_is_the_engines(func):
         lambda x: np.sum(x, initial=2.0) + np.sum(x, 0, None, None, False, 2.0) + np.diff(x, prepend=1.0),
         lambda x: np.linalg.norm(x, 1) + np.max(x, axis=0) + np.linalg.det(np.stack([x, x @ x, x.T])),
         lambda x: np.abs(x + 1j * x.T) + np.max(x * 0 + np.mean(x)),
+        lambda x: with_value(x * x, A**2),
         lambda x: udiff.derivative(lambda t: np.sin(t * t))(x),
     ],
 )

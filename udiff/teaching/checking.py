@@ -150,6 +150,11 @@ def _cause(comparison: Comparison, mismatch: Mismatch) -> str:
         return "noise in the function, as from float32 or a solver's tolerance. Tighten that, or pass atol."
     if math.isnan(mismatch.left) and math.isnan(mismatch.right):
         return "the function is NaN or raises when this input moves alone. Check it in unconstrained parameters."
+    if mismatch.gap < 0.01 * abs(mismatch.claimed):
+        return (
+            "a solver's tolerance, since the gap is under 1%. Tighten that, or pass a larger rtol.\n"
+            "With no solver, look for a small term that was cut with .value or stop_gradient."
+        )
     return (
         "a derivative that was cut with .value or stop_gradient, or an iteration that stops before its derivative "
         "has converged.\nIf the function has neither, the fault is udiff's: please report it."

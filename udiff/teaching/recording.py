@@ -15,6 +15,7 @@ from udiff.array.state import Carrier
 from udiff.boxes import as_array, find_box, frozen, is_complex, value_of
 from udiff.doors.custom import Custom
 from udiff.rules import kinds
+from udiff.rules.equivalents import with_value
 from udiff.teaching import formulas
 from udiff.teaching.pictures import number
 from udiff.teaching.watching import Operation, Place, leaves
@@ -168,6 +169,9 @@ class _Call:
             return f"d{name} = 0" if result.dtype.kind in "fc" else ""
         if isinstance(rule, Custom):
             return f"custom rule of {formulas.short_name(func)}"
+        # This is how a twin of SciPy or math takes over the library's own digits.
+        if func is with_value and np.shape(self.given[0]) == result.shape and not is_complex(self.given[0]):
+            return f"d{name} = {self.tangents[0]}"
         if formula := self._linear() or self._by_terms(name):
             return f"d{name} = {formula}"
         if isinstance(rule, (kinds.Composite, kinds.Reused)):
