@@ -21,7 +21,10 @@ FAINT = "opacity:0.7"
 
 def code(text: str, wraps: bool = False) -> str:
     """`text` as it is, in any theme, and safe from HTML and from the MathJax that Jupyter runs on it."""
-    style = f"font-family:monospace;white-space:{'normal' if wraps else 'pre'};color:inherit;background:none;padding:0"
+    flow = (
+        "display:inline-block;min-width:16ch;white-space:normal;overflow-wrap:anywhere" if wraps else "white-space:pre"
+    )
+    style = f"font-family:monospace;color:inherit;background:none;padding:0;{flow}"
     return f'<code style="{style}">{html.escape(text)}</code>'
 
 
