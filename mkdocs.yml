@@ -11,6 +11,7 @@ nav:
   - The backend: backend.md
   - Existing code: existing-code.md
   - Custom rules: custom-rules.md
+  - Large problems: scale.md
   - Teaching tools: teaching.md
   - Conventions and limits: conventions.md
   - Coming from JAX or Autograd: from-jax.md

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import udiff
 import udiff.numpy as np
+from benchmarks.growth import peak_bytes
 from tests.cases import CASES
 from tests.cases.point import X
 from tests.harness import assert_close, packed
@@ -104,6 +105,11 @@ def test_blocks_are_automatic(small_budget):
     counted.calls = 0
     udiff.grad(counted, chunk_size=100)(V)
     assert counted.calls == 1
+
+
+def test_blocks_bound_the_memory(small_budget):
+    whole, in_blocks = (peak_bytes(udiff.grad(spread_out, chunk_size=size), V) for size in (100, None))
+    assert in_blocks < whole / 4
 
 
 def test_automatic_blocks_nest(small_budget):

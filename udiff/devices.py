@@ -85,8 +85,8 @@ class OnDevice(NDArrayOperatorsMixin):
         return self._call(func, *args, **kwargs) if all(map(self._knows, types)) else NotImplemented
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        """Masks and indices come to the host, where sparsity is worked out. Floats do not, as in CuPy."""
-        return np.asarray(self.array.get() if self.dtype.kind in "biu" else self.array, dtype)
+        """Masks, indices and single numbers come to the host. Arrays of floats do not, as in CuPy."""
+        return np.asarray(self.array.get() if self.dtype.kind in "biu" or not self.ndim else self.array, dtype)
 
     def __getattr__(self, name: str) -> Any:
         if name == "array" or (name.startswith("__") and name != "__cuda_array_interface__"):
