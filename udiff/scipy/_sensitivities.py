@@ -63,14 +63,11 @@ class Problem:
 
     def _slopes(self, n: int) -> Function:
         """The right-hand side of the larger equation, for the layout as it now is."""
-        reachable = self.fun, numbers(self.args)
 
         def packed(t: float, rows: Array) -> Array:
-            # The derivatives in args are constant throughout the solve. All else is named here for jit to watch.
-            _ = reachable
             return finished(self.layout.pack(self.slope(t, self.layout.unpack(rows.reshape((-1, n)).copy()))))
 
-        vars(packed)["packs_derivatives"] = True
+        vars(packed)["packs_derivatives"] = True  # so jit may take those of the parameters as constants
         compiled = compiled_when_hot(packed)
 
         def slopes(t: float, rows: Array) -> Array:
