@@ -29,15 +29,20 @@ import optree
 import udiff
 
 MODULES = {
-    "pvlib": """atmosphere irradiance iam temperature pvsystem inverter shading snow soiling tracking tools
-        solarposition clearsky singlediode pvarray transformer albedo bifacial.utils spectrum.mismatch""",
-    "colour": """algebra.common algebra.coordinates.transformations adaptation appearance blindness colorimetry
-        contrast difference models phenomena temperature""",
+    "pvlib": """albedo atmosphere bifacial.infinite_sheds bifacial.utils clearsky iam inverter irradiance ivtools.sde
+        ivtools.sdm ivtools.utils pvarray pvsystem scaling shading singlediode snow soiling solarposition spa
+        spectrum.mismatch temperature tools tracking transformer""",
+    "colour": """adaptation algebra.common algebra.coordinates.transformations algebra.interpolation
+        algebra.regression appearance biochemistry blindness characterisation.correction colorimetry contrast
+        difference geometry models notation.munsell phenomena temperature utilities.array utilities.metrics""",
     "transforms3d": "affines axangles euler quaternions reflections shears taitbryan zooms",
     "lmfit": "lineshapes",
-    "fluids": """atmosphere compressible control_valve core drag fittings flow_meter friction geometry mixing
-        open_flow packed_bed particle_size_distribution two_phase two_phase_voidage""",
-    "ht": "boiling_flow boiling_nucleic condensation conduction conv_external conv_internal core hx radiation",
+    "fluids": """atmosphere compressible control_valve core drag filters fittings flow_meter friction geometry
+        jet_pump mixing numerics open_flow packed_bed packed_tower particle_size_distribution pump safety_valve
+        saltation separator two_phase two_phase_voidage""",
+    "ht": """air_cooler boiling_flow boiling_nucleic boiling_plate condensation conduction conv_external
+        conv_free_enclosed conv_free_immersed conv_internal conv_jacket conv_plate conv_supercritical conv_tube_bank
+        conv_two_phase core hx insulation radiation""",
     "pymap3d": "aer ecef enu latitude los lox ned rcurve rsphere spherical utils vincenty",
     "spatialmath": "base.quaternions base.transforms2d base.transforms3d base.transformsNd base.vectors",
     "ahrs": "common.frames common.mathfuncs common.orientation utils.metrics",
@@ -139,9 +144,9 @@ def differences(f, point, step):
     return numpy.stack(columns, -1)
 
 
-def agree(a, b, value, tolerance):
+def agreeing(a, b, value, tolerance):
     noise = 1e-8 * abs(value)[:, None] + 1e-9 * abs(b).max(axis=1, keepdims=True) + 1e-13 * abs(value).max()
-    return a.shape == b.shape and bool((abs(a - b) <= tolerance * abs(b) + noise).all())
+    return abs(a - b) <= tolerance * abs(b) + noise
 
 
 def prepared(func):
@@ -152,7 +157,7 @@ def prepared(func):
             f, point = as_function_of_floats(func, arguments)
             if 0 < sum(map(numpy.size, point)) <= 60 and (value := f(point)).size <= 500:
                 coarse, fine = differences(f, point, 1e-5), differences(f, point, 2e-6)
-                if coarse.any() and agree(coarse, fine, value, 1e-5):
+                if coarse.any() and agreeing(coarse, fine, value, 1e-5).all():
                     return f, point, value, coarse
     return None
 
@@ -164,10 +169,16 @@ def verdict(f, point, value, expected):
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "udiff" not in frame.filename]
         where = f"{frames[-1].filename.rpartition('/')[2]}:{frames[-1].lineno} {frames[-1].line}"
         return "raised", f"{type(error).__name__}: {str(error)[:70]} | {where}"
+    if numpy.isnan(y).any():
+        return "NaN", "in the value"
     if y.shape != value.shape or not numpy.allclose(y, value, rtol=1e-9, atol=1e-12 * abs(value).max()):
         return "wrong", "the value"
     jacobian = numpy.hstack([(block * x).reshape(y.size, -1) for block, x in zip(blocks, point, strict=True)])
-    if agree(jacobian, expected, value, 1e-4):
+    is_right = agreeing(jacobian, expected, value, 1e-4)
+    if not is_right.all():  # rounding can swallow a small step whole, as in a Julian date
+        with contextlib.suppress(Exception):
+            is_right |= (expected == 0) & agreeing(jacobian, differences(f, point, 0.1), value, 1e-2)
+    if is_right.all():
         return "right", ""
     return "wrong", f"the Jacobian, by {abs(jacobian - expected).max():.1e} in {abs(expected).max():.1e}"
 
@@ -181,6 +192,11 @@ def survey(package, names, each):
             cases[name] = case
     with udiff.adopt(*{package, "fluids" if package == "ht" else package}):
         return {name: verdict(*case) for name, case in sorted(cases.items())}
+
+
+def summary(counts):
+    tally = "".join(f"{counts[outcome]:5} {outcome}" for outcome in ("right", "raised", "NaN", "wrong"))
+    return f"{tally}{counts['right'] / (counts.total() or 1):8.1%}"
 
 
 def main():
@@ -197,12 +213,11 @@ def main():
             results = survey(package, options.names, options.each)
         counts = collections.Counter(outcome for outcome, _ in results.values())
         total += counts
-        print(f"{package:14}{counts['right']:4} right{counts['raised']:4} raised{counts['wrong']:4} wrong")
+        print(f"{package:14}{summary(counts)}")
         for name, (outcome, detail) in results.items():
-            if outcome == "wrong" or (outcome == "raised" and options.verbose):
+            if outcome in ("wrong", "NaN") or (outcome == "raised" and options.verbose):
                 print(f"    {outcome} {name}: {detail}")
-    share = total["right"] / total.total()
-    print(f"{'all':14}{total['right']:4} right{total['raised']:4} raised{total['wrong']:4} wrong: {share:.1%}")
+    print(f"{'all':14}{summary(total)}")
 
 
 if __name__ == "__main__":
