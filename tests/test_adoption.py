@@ -34,6 +34,12 @@ SOURCES = {
             out[1:] = numpy.asarray(x, dtype=float)[:2]
             return r_[out, la.norm([x[0], x[1]]), REAL(x[2]) ** 2, polyval(2.0, x), sliding_window_view(x, 2).prod(1)]
 
+        rng = np.random.default_rng(0)
+
+        def drawn(x):
+            rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+            return rng.normal(x, x**2)
+
         def vectorized(x):
             return ramp(x)
 
@@ -101,8 +107,9 @@ SOURCES = {
             return math.pow(v, 3)
     """,
 }
-FUNCTIONS = """arrays.aliases arrays.vectorized arrays.type_tests arrays.local_imports arrays.remembered_import
-scalars.functions scalars.conversions scalars.swallowed_errors identities.exact_types solvers.routines"""
+FUNCTIONS = """arrays.aliases arrays.drawn arrays.vectorized arrays.type_tests arrays.local_imports
+arrays.remembered_import scalars.functions scalars.conversions scalars.swallowed_errors identities.exact_types
+solvers.routines"""
 X = numpy.array([0.3, 0.7, 1.1])
 
 

@@ -154,6 +154,8 @@ class _Adoption:
                 twin = object.__new__(twin_classes[type(item)])
                 twin.__dict__ = item.__dict__
                 self.bind(name, item, twin)
+            elif type(item) is np.random.Generator:
+                self.bind(name, item, udiff.numpy.random.default_rng(item))
         for name, twin in BUILTINS.items():
             if name not in self.before and name not in self.kept and (name != "type" or self.tests_types):
                 self.bind(name, _MISSING, twin)

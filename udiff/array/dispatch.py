@@ -27,6 +27,7 @@ ndarray = np.ndarray
 _INERT = frozenset({float, int, str, bool, type(None), np.float64, slice})
 _OBJECT = np.dtype(object)
 _FROM_SCALARS = frozenset({np.array, np.asarray, np.stack})
+_OF_SHAPE = (np.ndim, np.shape, np.size)
 
 watchers: list[Any] = []
 """`watcher(proceed, func, args, kwargs)` runs around each operation; operators take no shortcut."""
@@ -165,6 +166,8 @@ def on_values(rule: Rule | None, func: Function, args: Args, kwargs: Keywords) -
         is_shared = any(result is a or (not result.flags.owndata and np.may_share_memory(result, a)) for a in callers)
         return borrow(result) if is_shared or func is np.frombuffer else wrap(result)
 
+    if func in _OF_SHAPE and args and isinstance(args[0], (list, tuple)):  # NumPy would convert each item
+        args = (as_array(args[0]) if find_box(args[0]) is not None else args[0], *args[1:])
     values = mapped(plain, args)
     return mapped(adopted, func(*values, **{name: mapped(plain, x) for name, x in kwargs.items()}))
 
