@@ -10,13 +10,17 @@ nav:
   - Transforms: transforms.md
   - The backend: backend.md
   - Existing code: existing-code.md
-  - Custom rules: custom-rules.md
+  - jit: jit.md
+  - SciPy: scipy.md
   - Large problems: scale.md
+  - Custom rules: custom-rules.md
   - Teaching tools: teaching.md
   - Conventions and limits: conventions.md
   - Coming from JAX or Autograd: from-jax.md
   - Supported functions: supported.md
   - API: api.md
+  - Architecture: architecture.md
+  - Benchmarks: benchmarks.md
 
 hooks:
   - docs/supported.py
