@@ -67,6 +67,18 @@ def guarded_product(values: Array, factor: Array) -> Array:
     return np.where(values == 0, 0.0, values * factor)
 
 
+def selected(values: Array, mask: Array) -> Array:
+    """`values` where `mask` is true, and zero elsewhere."""
+    if (
+        type(values) is ndarray is type(mask)
+        and mask.size > loops.LARGE
+        and (values.dtype, mask.dtype) == (float, bool)
+    ):
+        # `where` branches on each element, which is slow for an irregular mask. All zero bits are 0.0.
+        return (values.view(np.int64) * mask).view(float)
+    return np.where(mask, values, 0.0)
+
+
 def weigh(weight: float, values: Array) -> Array:
     if values is None:
         return np.float64(weight)

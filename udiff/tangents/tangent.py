@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -85,19 +86,15 @@ class Tangent:
     def keep(self, mask: Array) -> Tangent:
         """Zero wherever `mask` is false, even if the entry is inf or NaN."""
         shape = _broadcast(self.shape, mask.shape)
-
-        def select(values: Array, mask: Array) -> Array:
-            return np.where(mask, values, 0.0)
-
         summands = self.chain().resolved()
         factors_only = [a for _, factor, storage in summands if factor is not None for a in storage.arrays()]
         if not (is_large(summands, shape) and all(map(kernels.all_finite, factors_only))):
             summands = [(1.0, None, self.stored())]
         return total(
             [
-                wrap(s.broadcast(shape).apply(select, mask))
+                wrap(s.broadcast(shape).apply(kernels.selected, mask))
                 if f is None
-                else wrap(s).scale((w, select(f, mask), False), shape)
+                else wrap(s).scale((w, kernels.selected(f, mask), False), shape)
                 for w, f, s in summands
             ]
         )
@@ -113,6 +110,8 @@ class Tangent:
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: Any) -> Tangent:
+        if type(divisor) is int and divisor:
+            return self.scale(1 / divisor, self.shape)
         slope = np.true_divide(1.0, divisor)
         return self.scale((1.0, slope, True), _broadcast(self.shape, slope.shape))
 
@@ -166,7 +165,8 @@ class Tangent:
         return self._rearranged(lambda storage: storage.move(rearrange, shape), shape)
 
     def reshape(self, shape: Any) -> Tangent:
-        shape = hollow(self.shape).reshape(shape).shape
+        if type(shape) is not tuple or shape != self.shape:
+            shape = hollow(self.shape).reshape(shape).shape
         return self if shape == self.shape else self._reshaped(shape)
 
     def _reshaped(self, shape: Shape) -> Tangent:
@@ -191,11 +191,9 @@ class Tangent:
     # Contracting
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> Tangent:
-        axes = tuple(range(self.ndim)) if axis is None or not self.shape else normalize_axis_tuple(axis, self.ndim)
-        shape = (
-            parts.collapsed(self.shape, axes)
-            if keepdims
-            else tuple(n for a, n in enumerate(self.shape) if a not in axes)
+        is_hashable = axis is None or type(axis) in (int, tuple)
+        axes, shape = _reduced(
+            self.shape, axis if is_hashable else normalize_axis_tuple(axis, self.ndim), bool(keepdims)
         )
         return self._summed(axes, shape) if axes else self
 
@@ -344,6 +342,15 @@ class Small(Tangent):
         key = key if type(key) is tuple else (key,)
         data = parts.index(self.data, key, self.shape, shape)
         return from_data(data, self.basis) if shape else scalar(data, self.basis)
+
+    def keep(self, mask: Array) -> Tangent:
+        if type(mask) is ndarray and mask.shape == self.shape:
+            return Small(np.where(mask, self.data, 0.0), self.basis, self.shape)
+        return super().keep(mask)
+
+    def transpose(self, axes: Sequence[int]) -> Tangent:
+        data = self.data.transpose((0, *[axis if axis < 0 else axis + 1 for axis in axes]))
+        return Small(data, self.basis, data.shape[1:])
 
     def move(self, rearrange: Function, shape: Shape) -> Tangent:
         if type(self.data) is not ndarray or math.prod(shape) > policy.SMALL:
@@ -561,6 +568,13 @@ class Pieces(Tangent):
         return total([piece.sum() for piece in self.pieces]).reshape(shape)
 
 
+@functools.lru_cache(maxsize=256)
+def _reduced(shape: Shape, axis: Any, keepdims: bool) -> tuple[tuple[int, ...], Shape]:
+    """The axes that a sum runs over, and the shape of its result."""
+    axes = tuple(range(len(shape))) if axis is None or not shape else normalize_axis_tuple(axis, len(shape))
+    return axes, parts.collapsed(shape, axes) if keepdims else tuple(n for a, n in enumerate(shape) if a not in axes)
+
+
 def _sum_of(storage: Storage, axes: tuple[int, ...], shape: Shape) -> Tangent:
     summed = merging.settled(storage.total() if len(axes) == len(storage.shape) else storage.sum(axes))
     return wrap(summed if summed.shape == shape else summed.reshape(shape))
@@ -630,6 +644,7 @@ def from_data(data: Array, basis: Basis) -> Tangent:
     return Small(data, basis, shape) if data.size <= policy.SMALL else _leaf(Dense(data, basis, shape))
 
 
+@functools.lru_cache(maxsize=64)
 def zero(shape: Shape) -> Tangent:
     return _leaf(zeros(shape))
 
