@@ -194,3 +194,13 @@ def test_slopes_agree_with_mpmath(module, name):
                     if not error <= 4 * numpy.finfo(float).eps * sensitivity(slope, precise, exact):
                         misses.append(f"{point} in argument {i}: {float(error / abs(exact)):.1e}")
     assert not misses, "\n".join(misses)
+
+
+@pytest.mark.parametrize("inverse", [lambda y: 1 / y, lambda y: y**-1, numpy.reciprocal])
+def test_a_quotient_whose_slope_alone_would_underflow(inverse, any_storage):
+    gradient = udiff.grad(lambda x: numpy.sum(numpy.log(inverse(1 + numpy.exp(-x)))))
+    numpy.testing.assert_allclose(gradient([-400.0, -700.0]), [1, 1], rtol=1e-14)
+    x = numpy.full(10_000, -400.0)
+    numpy.testing.assert_allclose(
+        udiff.jvp(lambda x: inverse(1 + numpy.exp(-x)), (x,), (1,))[1], numpy.exp(x), rtol=1e-14
+    )

@@ -35,7 +35,7 @@ _UNCHANGING = (
     *(logging.Logger, operator.itemgetter, operator.attrgetter, types.CodeType, types.GenericAlias, types.UnionType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MemberDescriptorType, types.GetSetDescriptorType),
 )
-# Their code and the standard library's is taken to depend on its arguments alone, except for the parts that read the world.
+# Their code and the standard library's is taken to depend on its arguments alone, but for the parts named below.
 _TRUSTED = frozenset({"numpy", "scipy", "udiff", "uarray", "unumpy", "optree"})
 _IMPURE_MODULES = frozenset(
     "random secrets time os posix nt sys io _io uuid socket subprocess importlib contextvars threading pickle".split()

@@ -17,6 +17,7 @@ from udiff.compiler.graph import BOOL, F64, NATIVE, Call, Graph, Node, Operand
 from udiff.compiler.lowering import getitem, lowerings
 from udiff.rules.kinds import name_of, named, rules
 from udiff.tangents import compressed, kernels
+from udiff.tangents.chain import WATCHFUL
 
 MAX_NODES = 200_000
 
@@ -89,12 +90,14 @@ class Trace:
             return (compute or func)(*examples, **options)
         if any(tracer.trace is not self for tracer in found):
             self.give_up("it uses an array from another trace")
-        if not {"warn", "ignore"}.issuperset(np.geterr().values()):
+        errors = np.geterr()
+        if not {"warn", "ignore"}.issuperset(errors.values()) and errors != WATCHFUL:
             self.give_up("floating-point errors are set to raise, which compiled code does not")
         try:
             ans = (compute or func)(*examples, **options)
         except Exception as error:  # the function may catch it, and no guard would tell
-            self.failure = f"{name_of(func)} raised {type(error).__name__}"
+            if errors != WATCHFUL:
+                self.failure = f"{name_of(func)} raised {type(error).__name__}"
             raise
         if getattr(ans, "size", None) == 0 and func in lowerings:
             return ans

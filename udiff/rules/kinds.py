@@ -61,7 +61,10 @@ def name_of(func: Any) -> str:
 
 
 class Elementwise(Rule):
-    """A slope for each argument: `partial(ans, *args)`, or None where it is zero."""
+    """A slope for each argument: `partial(ans, *args)`, or None where it is zero.
+
+    `finish(tangent, ans, *args)` is a last step on their sum.
+    """
 
     def __init__(self, *partials: Function | None, finish: Function | None = None) -> None:
         self.partials = partials
@@ -84,7 +87,7 @@ class Elementwise(Rule):
         partial: Any = self.partials[0]
         is_large = type(x) is ndarray and x.size >= loops.SHARED
         tangent = dx.scale(_shared_slope(partial, ans, x) if is_large else partial(ans, x), dx.shape)
-        return self.finish(tangent, x) if self.finish else tangent
+        return self.finish(tangent, ans, x) if self.finish else tangent
 
     def push_two(self, ans: Array, x: Array, y: Array, dx: Any, dy: Any) -> Tangent | None:
         by_x, by_y = self.partials
@@ -92,17 +95,19 @@ class Elementwise(Rule):
             x = _widened(x, ans)
         if type(y) not in _NUMBERS and y.dtype is not ans.dtype:
             y = _widened(y, ans)
-        if dx and by_x:
-            if dy and by_y:
-                return dx.combine(by_x(ans, x, y), dy, by_y(ans, x, y), ans.shape)
-            slope, tangent, constant = by_x(ans, x, y), dx, y
-        elif dy and by_y:
-            slope, tangent, constant = by_y(ans, x, y), dy, x
+        if dx and by_x and dy and by_y:
+            tangent = dx.combine(by_x(ans, x, y), dy, by_y(ans, x, y), ans.shape)
         else:
-            return None
-        if slope is constant and type(slope) not in _NUMBERS:
-            slope = frozen(slope)
-        return tangent.scale(slope, ans.shape)
+            if dx and by_x:
+                slope, tangent, constant = by_x(ans, x, y), dx, y
+            elif dy and by_y:
+                slope, tangent, constant = by_y(ans, x, y), dy, x
+            else:
+                return None
+            if slope is constant and type(slope) not in _NUMBERS:
+                slope = frozen(slope)
+            tangent = tangent.scale(slope, ans.shape)
+        return self.finish(tangent, ans, x, y) if self.finish else tangent
 
 
 def _shared_slope(partial: Function, ans: Array, x: Array) -> Slope:

@@ -38,12 +38,19 @@ def _inverse(y: Operand) -> Operand:
     return 1.0 / y if type(y) not in (int, float, complex, bool) or y else math.inf
 
 
+def _is_negative(exponent: Operand) -> bool:
+    """Whether the exponent is a negative Python number. It then has no tangent."""
+    return type(exponent) in (int, float) and exponent < 0
+
+
 def power_by_base(ans: Array, x: Operand, y: Operand) -> Slope:
     if isinstance(y, (int, float)):
         y = float(y)
         if y in (0, 1):
             return y
-        return (2.0, x, GENTLE) if y == 2 else (y, x ** (y - 1), y < 0.5)
+        if y in (2, 3, 4, 5):  # products are many times faster than pow
+            return y, x if y == 2 else x * x if y == 3 else x * x * x if y == 4 else (x * x) ** 2, GENTLE
+        return y, x ** (y - 1), y < 0.5
     exponent = value_of(y)
     flat = (exponent == 0) & (value_of(x) == 0)  # x ** 0 is level at 0 too
     return 1.0, y * x ** (np.where(flat, 1, y - 1) if possibly(flat) else y - 1), np.real(exponent) < 0.5
@@ -115,18 +122,31 @@ def _one_minus_square(x: Array) -> Array:
 elementwise(np.add, lambda ans, x, y: 1, lambda ans, x, y: 1)
 elementwise(np.subtract, lambda ans, x, y: 1, lambda ans, x, y: -1)
 elementwise(np.multiply, lambda ans, x, y: y, lambda ans, x, y: x)
-elementwise(np.divide, lambda ans, x, y: (1.0, _inverse(y), STEEP), lambda ans, x, y: (-1.0, ans / y, STEEP))
-elementwise(np.power, power_by_base, power_by_exponent)
-elementwise(np.float_power, power_by_base, power_by_exponent)
+# A quotient's slope is applied in two steps, since their product can leave the range of floats first.
+elementwise(
+    np.divide,
+    lambda ans, x, y: 1,
+    lambda ans, x, y: (-1.0, ans, GENTLE),
+    finish=lambda change, ans, x, y: change.scale((1.0, _inverse(y), STEEP), ans.shape),
+)
+for _power in (np.power, np.float_power):
+    elementwise(
+        _power,
+        lambda ans, x, y: (float(y), ans, GENTLE) if _is_negative(y) else power_by_base(ans, x, y),
+        power_by_exponent,
+        finish=lambda change, ans, x, y: change.scale((1.0, 1 / x, STEEP), ans.shape) if _is_negative(y) else change,
+    )
 elementwise(np.remainder, lambda ans, x, y: 1, _quotient)
 elementwise(np.fmod, lambda ans, x, y: 1, _quotient)
 elementwise(np.positive, lambda ans, x: 1)
 elementwise(np.negative, lambda ans, x: -1)
 elementwise(np.square, lambda ans, x: (2.0, x, GENTLE))
-elementwise(np.reciprocal, lambda ans, x: (-1.0, ans * ans, STEEP))
+elementwise(
+    np.reciprocal, lambda ans, x: ans, finish=lambda change, ans, x: change.scale((-1.0, ans, STEEP), ans.shape)
+)
 elementwise(np.sqrt, lambda ans, x: 0.5 / ans)
 elementwise(np.cbrt, lambda ans, x: (1 / 3, 1 / (ans * ans), STEEP))
-elementwise(np.absolute, lambda ans, x: abs_slope(x), finish=lambda dy, x: dy.real if is_complex(x) else dy)
+elementwise(np.absolute, lambda ans, x: abs_slope(x), finish=lambda dy, ans, x: dy.real if is_complex(x) else dy)
 elementwise(np.fabs, lambda ans, x: abs_slope(x))
 elementwise(np.copysign, lambda ans, x, y: abs_slope(x) * np.copysign(1, value_of(y)), None)
 elementwise(np.nextafter, lambda ans, x, y: 1, None)

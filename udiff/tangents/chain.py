@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, Function, Shape
+from udiff.boxes import Array, Function, Shape, innermost, quiet
 from udiff.tangents import kernels, merging, policy
 from udiff.tangents.dense import Dense
 from udiff.tangents.merging import Scaled
@@ -24,6 +24,11 @@ Edge = tuple[float, Array, "Chain", Any]
 
 # Weights beyond this range join the factor, where overflow is noticed.
 LEAST_WEIGHT, GREATEST_WEIGHT = 1e-60, 1e60
+
+WATCHFUL: Any = {"divide": "ignore", "over": "ignore", "under": "raise", "invalid": "ignore"}
+_watchful = quiet()
+_watchful.run(np.seterr, **WATCHFUL)
+_noticing_underflow = _watchful.copy
 
 
 class Chain:
@@ -40,8 +45,11 @@ class Chain:
     def resolved(self) -> Sequence[Scaled]:
         """One stored tangent, and any broadcast ones that are cheaper to keep as factors."""
         if self.depth:
-            summands = self._swept()
-            if all(kernels.all_finite(factor) for _, factor, _ in summands):
+            try:
+                summands, is_sound = _noticing_underflow().run(self._swept), True
+            except FloatingPointError:  # common and harmless in a tail, unless a huge slope was still to come
+                summands, is_sound = self._swept(), not any(map(_is_huge, self._unresolved().values()))
+            if is_sound and all(kernels.all_finite(factor) for _, factor, _ in summands):
                 self.resolve_to(_consolidated(summands, self.shape, merging.add), True)
             else:
                 self._resolve_carefully()
@@ -86,18 +94,27 @@ class Chain:
                     heapq.heappush(queue, (-child.depth, id(child), child))
         return [(*kernels.add_weighted(slopes), storage) for storage, slopes in leaves.items()]
 
-    def _resolve_carefully(self) -> None:
-        """Go step by step from the stored end, so that zeros meet infinities in their true order."""
+    def _unresolved(self) -> dict[Chain, Sequence[Edge]]:
         unresolved, stack = {self: self.edges}, [self]
         while stack:
             for _, _, child, _ in unresolved[stack.pop()]:
                 if child.depth and child not in unresolved:
                     unresolved[child] = child.edges
                     stack.append(child)
+        return unresolved
+
+    def _resolve_carefully(self) -> None:
+        """Go step by step from the stored end, so that zeros meet infinities in their true order."""
+        unresolved = self._unresolved()
         for chain in sorted(unresolved, key=lambda chain: chain.depth):
             if edges := unresolved.pop(chain):
                 summands = [item for edge in edges for item in _scale_carefully(edge, chain.shape)]
                 chain.resolve_to(_consolidated(summands, chain.shape, _add_carefully))
+
+
+def _is_huge(edges: Sequence[Edge]) -> bool:
+    factors = [innermost(factor) for _, factor, _, _ in edges]
+    return any(isinstance(f, (np.ndarray, np.generic)) and np.abs(f).max(initial=0) > GREATEST_WEIGHT for f in factors)
 
 
 def patience_for(shape: Shape) -> int:

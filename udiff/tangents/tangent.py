@@ -411,14 +411,18 @@ class Few(Tangent):
         f = slope if type(slope) is not tuple else _multiplied(slope)
         if shape or type(f) not in REALS or not isfinite(f):
             return quiet().run(self.general().scale, slope, shape)
-        f, entries = float(f), self.entries.copy()
+        if (f := float(f)) == 1.0:
+            return self
+        entries = self.entries.copy()
         for column in entries:
             entries[column] *= f
         return Few(entries, self.basis)
 
     def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
-        if type(slope) in REALS and type(other_slope) in REALS and type(other) is Few and not shape:
-            f, g, entries, more = float(slope), float(other_slope), self.entries.copy(), other.entries
+        f = slope if type(slope) is not tuple else _multiplied(slope)
+        g = other_slope if type(other_slope) is not tuple else _multiplied(other_slope)
+        if type(f) in REALS and type(g) in REALS and type(other) is Few and not shape:
+            f, g, entries, more = float(f), float(g), self.entries.copy(), other.entries
             if isfinite(f + g) and len(entries) <= policy.FEW_ENTRIES >= len(more):
                 if f != 1.0:
                     for column in entries:
@@ -429,10 +433,6 @@ class Few(Tangent):
                     else:
                         entries[column] = more[column] * g
                 return Few(entries, self.basis if other.basis is self.basis else union((self.basis, other.basis)))
-        elif type(other_slope) is tuple and type(other) is Few:
-            f, g = _multiplied(slope) if type(slope) is tuple else slope, _multiplied(other_slope)
-            if type(f) in REALS and g is not None and isfinite(f) and isfinite(g):
-                return self.combine(f, other, g, shape)
         return quiet().run(self.general().combine, slope, other, other_slope, shape)
 
     def _rearranged(self, move: Function, shape: Shape) -> Tangent:
@@ -440,7 +440,7 @@ class Few(Tangent):
 
 
 def _multiplied(slope: tuple[float, Any, Any]) -> Any:
-    return slope[0] * slope[1] if type(slope[1]) in REALS else None
+    return slope[0] * float(slope[1]) if type(slope[1]) in REALS else None
 
 
 def scalar(data: Array, basis: Basis) -> Tangent:

@@ -69,9 +69,9 @@ class Terms(Storage):
         once = _once(lambda values: kernels.times(values, part))
         return [(weight * w, once(values), columns) for w, values, columns in self.terms]
 
-    def cancelled(self) -> Terms:
+    def cancelled(self) -> Storage:
         if not 1 < self.slots <= policy.WIDE:
-            return self
+            return as_entries(self) if self.slots > 1 else self
         terms = list(single_slots(self.terms))
         for i, j in itertools.combinations(range(len(terms)), 2):
             (w, v, c), (other_w, other_v, other_c) = terms[i], terms[j]
