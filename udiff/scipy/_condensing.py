@@ -32,7 +32,7 @@ class Condensed:
 
     def residuals(self, x: Array) -> Array:
         r = self._residuals(x)
-        return np.append(quiet().run(np.linalg.norm, r), np.zeros(len(x))) if self.applies(x) else r
+        return np.append(np.sqrt(_sum_of_squares(r)), np.zeros(len(x))) if self.applies(x) else r
 
     def jacobian(self, x: Array) -> Array:
         return quiet().run(self._condensed, *self.whole(x)) if self.applies(x) else self._jacobian(x)
@@ -47,6 +47,11 @@ class Condensed:
         return np.copysign(1, factor[0, 0]) * factor[:, 1:]
 
 
+def _sum_of_squares(r: Array) -> float:
+    # `r @ r` would wake the threads of BLAS, which on a busy machine costs more than the whole step.
+    return np.einsum("i,i", r, r)
+
+
 def _by_products(r: Array, jacobian: Array) -> Array:
     """A square matrix whose columns have the inner products of `[r, J]`, or None if that loses too much."""
     gram = jacobian.T @ jacobian
@@ -59,7 +64,7 @@ def _by_products(r: Array, jacobian: Array) -> Array:
         return None
     along = (r @ jacobian / lengths) @ v / np.sqrt(w)
     small = np.zeros((len(w) + 1, len(w) + 1))
-    small[:-1, 0], small[-1, 0] = along, np.sqrt(max(r @ r - along @ along, 0))
+    small[:-1, 0], small[-1, 0] = along, np.sqrt(max(_sum_of_squares(r) - along @ along, 0))
     small[:-1, 1:] = np.sqrt(w)[:, None] * v.T * lengths
     return small
 
