@@ -142,7 +142,7 @@ def main():
     parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=COLUMNS)
     parser.add_argument("--elements", type=int, help="another number of elements")
     parser.add_argument("--cpu", action="store_true", help="count processor time, which a busy machine disturbs less")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     is_small, (elements, matrix_rows) = options.size == "small", SIZES[options.size]
     inputs = Inputs(options.elements or elements, matrix_rows)
     clock = time.process_time if options.cpu else time.perf_counter
