@@ -100,6 +100,13 @@ def test_text(caplog):
     assert caplog.messages == ["7.0e-01"]
 
 
+def test_flags_by_name():
+    x = variable(X)
+    x.flags["WRITEABLE"] = False
+    with pytest.raises(ValueError, match="read-only"):
+        x[0] = 1
+
+
 def test_every_attribute_of_an_ndarray_is_there():
     assert [name for name in dir(numpy.ndarray) if name[0] != "_" and not hasattr(DiffArray, name)] == []
 

@@ -92,7 +92,9 @@ class ArrayMethods(Carrier):
         self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> Any:
         dtype = np.dtype(dtype)
-        if not np.can_cast(self.dtype, dtype, casting):
+        if casting == "same_value":
+            np.asarray(self._value()).astype(dtype, casting=casting)  # NumPy's own check of each element
+        elif not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(
                 f"Cannot cast array data from {self.dtype!r} to {dtype!r} according to the rule {casting!r}"
             )
@@ -221,7 +223,7 @@ class ArrayMethods(Carrier):
     def flags(self) -> Flags:
         return Flags(self)
 
-    def setflags(self, write: bool | None = None) -> None:
+    def setflags(self, write: bool | None = None, align: bool | None = None, uic: bool | None = None) -> None:
         if write is not None:
             if write and not self._writeable and (self._steps is not None or self._is_callers):
                 raise ValueError("cannot set WRITEABLE flag to True of this array")
@@ -270,6 +272,11 @@ class Flags:
 
     def __getitem__(self, name: str) -> Any:
         return self.writeable if name in ("W", "WRITEABLE") else self._layout[name]
+
+    def __setitem__(self, name: str, value: bool) -> None:
+        if name not in ("W", "WRITEABLE"):
+            raise KeyError(f"Only WRITEABLE can be set on a DiffArray, not {name}.")
+        self.writeable = value
 
 
 class Flat:

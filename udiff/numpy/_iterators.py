@@ -19,16 +19,23 @@ class Broadcast:
     def __init__(self, *arrays: Any) -> None:
         self._arrays = [asarray(a) for a in arrays]
         self._outline = np.broadcast(*(hollow(a.shape) for a in self._arrays))
+        self.reset()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._outline, name)
 
+    def reset(self) -> None:
+        self.iters = tuple(np.broadcast_to(a, self.shape).flat for a in self._arrays)
+
     @property
-    def iters(self) -> tuple[Any, ...]:
-        return tuple(np.broadcast_to(a, self.shape).flat for a in self._arrays)
+    def index(self) -> int:
+        return self.iters[0].index
 
     def __iter__(self) -> Iterator[Any]:
-        return zip(*self.iters, strict=True)
+        return self
+
+    def __next__(self) -> tuple[Any, ...]:
+        return tuple([next(elements) for elements in self.iters])
 
 
 class ElementIterator:
