@@ -42,7 +42,7 @@ def seconds(call, patience, clock):
             call()
         now = clock()
         best = min(best, max(now - start, 1e-9) / count)
-        if now > deadline and (tries > 1 or best > 0.1):
+        if now > deadline and (tries > 1 or (tries and best > 0.05)):
             break
         count = max(1, min(20, int(1e-4 / best)))
     return best

@@ -52,6 +52,13 @@ def test_the_same_answer_as_serial(executor):
     assert_allclose(udiff.hessian(rosenbrock, executor=executor, sparse=True)(V).toarray(), expected)
 
 
+def test_one_share_for_each_worker():
+    threads = []
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        udiff.grad(lambda x: threads.append(threading.current_thread()) or np.sum(x), executor=pool)(V)
+    assert len(threads) == 3 and threading.current_thread() not in threads
+
+
 def test_a_closure_is_read_anew_at_each_call(executor):
     scale = [1.0]
     gradient = udiff.grad(lambda x: scale[0] * np.sum(x), executor=executor)
@@ -109,7 +116,7 @@ def test_a_worker_killed_midway(client, tmp_path):
             os._exit(1)
         return rosenbrock(x)
 
-    assert_allclose(udiff.hessian(f, executor=client.get_executor())(V), scipy.optimize.rosen_hess(V))
+    assert_allclose(udiff.hessian(f, executor=client.get_executor(), chunk_size=10)(V), scipy.optimize.rosen_hess(V))
     assert (tmp_path / "killed").exists()
 
 

@@ -18,10 +18,8 @@ from udiff.devices import admitted, fetched, is_lazy
 from udiff.errors import TooLargeError
 from udiff.tangents import policy
 from udiff.transforms.forward import Pass, flatten, released, run
-from udiff.transforms.workers import spread
+from udiff.transforms.workers import spread, worker_count
 
-TASKS = 16
-"""How many shares an executor gets, unless `chunk_size` says otherwise."""
 MOST_WORK = 10**11
 """Automatic blocks are refused if a tangent would have more entries than this over all of them."""
 
@@ -153,7 +151,7 @@ def in_blocks(job: Job, how: Any, rebuild: Function) -> tuple[Any, Any, Any]:
     # Derivatives of an outer transform, and jit's tracers, cannot leave their thread.
     executor = None if levels.current.frame or find_box(job.values) is not None else plan.executor
     size, allowed = job.size, 0 if plan.chunk_size else policy.WORKING
-    width = plan.chunk_size or max(size if executor is None else -(-size // TASKS), 1)
+    width = plan.chunk_size or max(size if executor is None else -(-size // worker_count(executor)), 1)
     shares = [range(size)[start : start + width] for start in range(0, max(size, 1), width)]
     if executor is None:
         blocks = (block for share in shares for block in job.blocks(share, allowed, stopped))

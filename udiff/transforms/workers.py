@@ -17,6 +17,13 @@ from udiff.doors.custom import Custom
 from udiff.rules.kinds import rules
 
 
+def worker_count(executor: Any) -> int:
+    """How many tasks it runs at once. `Executor` has no way to ask, so this knows Python's pools and Dask's."""
+    if hasattr(executor, "_client"):
+        return sum(executor._client.nthreads().values()) or os.cpu_count() or 1
+    return getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+
+
 def spread(executor: Any, work: Function, shares: Iterable[Any]) -> Generator[Any, None, None]:
     """The items of `work(share)` for all shares, as they are finished. Closing this cancels the rest."""
     from concurrent.futures import as_completed
