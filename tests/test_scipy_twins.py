@@ -63,7 +63,7 @@ A = X[:, :3] + np.eye(3)
         lambda la, a: la.solve(-a, X, assume_a="pos"),
         lambda la, a: la.solve(a, X.T),
         lambda la, a: la.solve(a[:2], X[:2]),
-        lambda la, a: la.solve(a, X * np.nan),
+        lambda la, a: la.solve(a * np.nan, X),
         lambda la, a: la.solve(a, X, assume_a="round"),
         lambda la, a: la.solve(a[[0, 0, 2]] + 3e-16 * np.eye(3), X),
         lambda la, a: la.solve_triangular(a * [1, 0, 1], X),

@@ -23,6 +23,11 @@ def bands(x, main):
     return x + 4.0 * (numpy.arange(len(x)) == main)[:, None]
 
 
+def doubled_corner(a):
+    a[0, -1] *= 2
+    return a
+
+
 def knots(np, x):
     return np.cumsum(x[::-1], axis=-1)
 
@@ -55,12 +60,17 @@ CASES = {
     "cho_solve": lambda np, x: [
         linalg.cho_solve(linalg.cho_factor(spd(x)), x[:, 3]),
         linalg.cho_solve(linalg.cho_factor(hermitian(x), lower=True), x),
-        linalg.cho_solve((square(x), False), x[:, 3]),
+        linalg.cho_solve((linalg.cholesky(square(x)) + numpy.eye(3), False), x[:, 3]),
+        linalg.cho_solve((linalg.cho_factor(square(x))[0], True), x[:, 3]),
+        linalg.cho_solve((doubled_corner(linalg.cholesky(square(x))), False), x[:, 3]),
     ],
     "lu": lambda np, x: [*linalg.lu(x), *linalg.lu(x.T, permute_l=True), *linalg.lu(square(cplx(x)), p_indices=True)],
     "lu_factor": lambda np, x: [*linalg.lu_factor(x), *linalg.lu_factor(x.T)],
     "lu_solve": lambda np, x: [
         linalg.lu_solve(linalg.lu_factor(square(cplx(x))[SHUFFLE]), x[:, 3], trans) for trans in range(3)
+    ],
+    "lu_solve, with any factors": lambda np, x: [
+        linalg.lu_solve((square(cplx(x)), numpy.array([2, 2, 2])), x, trans) for trans in range(3)
     ],
     "expm": lambda np, x: [linalg.expm(square(cplx(x)) * 1j), linalg.expm(np.stack([x[:, :3], -3 * square(x)]))],
     "sqrtm": lambda np, x: [linalg.sqrtm(stack(np, square, x)), linalg.sqrtm(square(cplx(x)))],

@@ -11,9 +11,10 @@ from udiff.boxes import Array, as_array, value_of
 from udiff.doors.custom import primitive
 from udiff.rules.kinds import formula
 from udiff.rules.linalg import solved
+from udiff.rules.matrices import from_triangle
 from udiff.rules.triangular import _cholesky as cholesky_change
 from udiff.scipy._mirror import twin
-from udiff.scipy._systems import permutation, solve_triangular, triangle, unpacked
+from udiff.scipy._systems import OfFactors, permutation, solve_triangular, triangle, unpacked
 from udiff.tangents import Tangent
 
 
@@ -26,9 +27,12 @@ def _cholesky(a: Array, lower: bool, is_clean: bool, check_finite: bool) -> Arra
 
 @formula(_cholesky)
 def _of_cholesky(c: Array, a: Array, lower: bool, is_clean: bool, check_finite: bool, *, da: Tangent) -> Tangent:
-    written = triangle(a.shape[-1], lower)
-    change = cholesky_change(np.where(written, c, 0), a, upper=not lower, da=da)
-    return change if is_clean else change + da.keep(~written & (value_of(c) == value_of(a)))
+    def of_factor() -> Tangent:
+        written = triangle(a.shape[-1], lower)
+        change = cholesky_change(np.where(written, c, 0), a, upper=not lower, da=da)
+        return change if is_clean else change + da.keep(~written & (value_of(c) == value_of(a)))
+
+    return OfFactors(of_factor, c, "lower" if lower else "upper", from_triangle(a, da, upper=not lower)[1])
 
 
 @twin(scipy.linalg.cholesky)
@@ -41,8 +45,13 @@ def cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_fin
     return _cholesky(np.atleast_2d(as_array(a)), lower, False, check_finite), lower
 
 
-def _lu_change(p: Array, low: Array, up: Array, da: Tangent) -> tuple[Tangent, Tangent]:
-    """From P' dA = dL U + L dU, for a matrix of any shape."""
+def _permuted(p: Array, da: Tangent) -> Tangent:
+    """P' dA. For one plain matrix, picking rows is enough."""
+    return da[np.argmax(p, axis=0)] if type(p) is np.ndarray and p.ndim == 2 else p.swapaxes(-1, -2) @ da
+
+
+def _lu_change(low: Array, up: Array, da: Tangent) -> tuple[Tangent, Tangent]:
+    """From dA = dL U + L dU, for a matrix of any shape."""
     (m, n), k = da.shape[-2:], low.shape[-1]
 
     def over_low(rhs: Tangent) -> Tangent:
@@ -51,7 +60,6 @@ def _lu_change(p: Array, low: Array, up: Array, da: Tangent) -> tuple[Tangent, T
     def over_up(rhs: Tangent) -> Tangent:
         return solved(lambda b: solve_triangular(up[..., :k], b, trans="T", check_finite=False), rhs.mT).mT
 
-    da = p.swapaxes(-1, -2) @ da
     rows, below = over_low(da[..., :k, :]), triangle(k, lower=True, strict=True)
     relative = over_up(rows[..., :k])
     dup = rows - relative.keep(below) @ up if n > k else relative.keep(~below) @ up
@@ -66,7 +74,7 @@ def _lu(a: Array, check_finite: bool) -> tuple[Array, Array, Array]:
 
 @formula(_lu)
 def _of_lu(ans: Any, a: Array, check_finite: bool, *, da: Tangent) -> Any:
-    return (None, *_lu_change(ans[0], ans[1], ans[2], da)) if a.size else None
+    return (None, *_lu_change(ans[1], ans[2], _permuted(ans[0], da))) if a.size else None
 
 
 @twin(scipy.linalg.lu)
@@ -89,8 +97,13 @@ def _of_lu_factor(ans: Any, a: Array, check_finite: bool, *, da: Tangent) -> Any
     if not a.size:
         return None
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
-    dlow, dup = _lu_change(permutation(value_of(ans[1]), m), *unpacked(ans[0]), da)
-    return (dlow @ np.eye(k, n) if n > k else dlow) + (np.eye(m, k) @ dup if m > k else dup), None
+    permuted = _permuted(permutation(value_of(ans[1]), m), da)
+
+    def of_factors() -> Tangent:
+        dlow, dup = _lu_change(*unpacked(ans[0]), permuted)
+        return (dlow @ np.eye(k, n) if n > k else dlow) + (np.eye(m, k) @ dup if m > k else dup)
+
+    return OfFactors(of_factors, ans[0], "lu", permuted), None
 
 
 @twin(scipy.linalg.lu_factor)

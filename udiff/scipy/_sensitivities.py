@@ -134,7 +134,8 @@ class Problem:
         below, above = (self.options.get(name) or 0 for name in ("lband", "uband"))
         matrix = linearised(lambda y: self.slope(t, y, args), y, True)[1]
         diagonals = [(matrix.diagonal(k), (max(k, 0), max(-k, 0))) for k in range(above, -below - 1, -1)]
-        return np.array([np.pad(*diagonal) for diagonal in diagonals])
+        padding = [np.zeros(len(y))] * below if np.lib.NumpyVersion(scipy.__version__) < "1.16.0" else []
+        return np.array([np.pad(*diagonal) for diagonal in diagonals] + padding)
 
 
 def _by_blocks(method: Any, n: int) -> Any:

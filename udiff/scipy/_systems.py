@@ -15,6 +15,7 @@ from udiff.rules.linalg import solved
 from udiff.rules.matrices import adjoint, identity
 from udiff.scipy._mirror import twin
 from udiff.tangents import Tangent
+from udiff.tangents.postponed import Postponed
 
 
 class System(NamedTuple):
@@ -22,6 +23,19 @@ class System(NamedTuple):
 
     substitute: Function  # (*factors, b, check_finite=) gives x
     change: Function  # (a, da, x, *factors) gives dA x
+
+
+class OfFactors(Postponed):
+    """The tangent of a factorisation. A solve needs only that of the factors' product, which is at hand."""
+
+    __slots__ = ("factors", "kind", "of_product")
+
+    def __init__(self, compute: Function, factors: Array, kind: str, of_product: Tangent) -> None:
+        super().__init__(compute, of_product.shape)
+        self.factors, self.kind, self.of_product = factors, kind, of_product
+
+    def describes(self, factors: Array, kind: str) -> bool:
+        return factors is self.factors and kind == self.kind
 
 
 @primitive
@@ -78,6 +92,8 @@ def cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite:
     c, lower = as_array(c_and_lower[0]), bool(np.all(c_and_lower[1]))
 
     def change(c: Array, dc: Tangent, x: Array, *factors: Any) -> Tangent:
+        if isinstance(dc, OfFactors) and dc.describes(c, "lower" if lower else "upper"):
+            return dc.of_product @ x
         read = triangle(c.shape[-1], lower)
         left, dleft = (_oriented(item, "N" if lower else "C") for item in (np.where(read, c, 0), dc.keep(read)))
         return dleft @ (adjoint(left) @ x) + left @ (adjoint(dleft) @ x)
@@ -117,11 +133,10 @@ def unpacked(lu: Array) -> tuple[Array, Array]:
 @twin(scipy.linalg.lu_solve)
 def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True) -> Array:
     def change(lu: Array, dlu: Tangent, x: Array, _: Array, pivots: Array) -> Tangent:
-        upper = triangle(lu.shape[-1], lower=False)
-        p, low, up, dlow, dup = (
-            _oriented(item, trans)
-            for item in (permutation(pivots, lu.shape[-1]), *unpacked(lu), dlu.keep(~upper), dlu.keep(upper))
-        )
+        p, upper = _oriented(permutation(pivots, lu.shape[-1]), trans), triangle(lu.shape[-1], lower=False)
+        if isinstance(dlu, OfFactors) and dlu.describes(lu, "lu"):
+            return _oriented(dlu.of_product, trans) @ (p @ x) if trans else p @ (dlu.of_product @ x)
+        low, up, dlow, dup = (_oriented(item, trans) for item in (*unpacked(lu), dlu.keep(~upper), dlu.keep(upper)))
         if trans:
             return dup @ (low @ (p @ x)) + up @ (dlow @ (p @ x))
         return p @ (dlow @ (up @ x) + low @ (dup @ x))
