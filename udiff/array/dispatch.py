@@ -259,8 +259,13 @@ def _bound(rule: Written, func: Function, args: Args, kwargs: Keywords) -> tuple
 
 
 def _formula(rule: Formula, func: Function, args: Args, kwargs: Keywords) -> Any:
-    values, options = _bound(rule, func, args, kwargs)
     parameters = rule.parameters
+    if parameters.has_one_array(len(args), *kwargs) and isinstance(args[0], Carrier):  # the usual reduction
+        value, tangent, level = args[0]._state or args[0]._read()
+        if level and _INERT.issuperset(map(type, (*args[1:], *kwargs.values()))):
+            own = {**parameters.no_tangents, parameters.tangents[parameters.positional[0]]: tangent}
+            return _evaluate(rule, func, [value, *args[1:]], kwargs, own, level)
+    values, options = _bound(rule, func, args, kwargs)
     slots: list[tuple[Any, Any, str]] = []  # where each differentiable argument stands, and its tangent's name
     holder: Any
     for holder, keys, names in (
@@ -275,7 +280,7 @@ def _formula(rule: Formula, func: Function, args: Args, kwargs: Keywords) -> Any
     level = top_level([holder[key] for holder, key, _ in slots])
     if not level:
         return on_values(rule, func, tuple(values), options)
-    tangents: Keywords = dict.fromkeys(parameters.tangents.values())
+    tangents: Keywords = parameters.no_tangents.copy()
     for holder, key, name in slots:
         item = holder[key]
         if type(item) is list:
@@ -283,6 +288,12 @@ def _formula(rule: Formula, func: Function, args: Args, kwargs: Keywords) -> Any
         elif item is not None:
             holder[key], tangent = split(item, level)
             tangents[name] = tangent or zero(getattr(item, "shape", ()))
+    return _evaluate(rule, func, values, options, tangents, level)
+
+
+def _evaluate(
+    rule: Formula, func: Function, values: list[Any], options: Keywords, tangents: Keywords, level: int
+) -> Any:
     if rule.computes_value:
         ans, tangent = quiet().run(rule.body, *values, **options, **tangents)
         return attach(ans, tangent, level)

@@ -147,6 +147,7 @@ class Parameters:
         listed = list(inspect.signature(body).parameters.values())[skip:]
         names = {p.name for p in listed}
         self.tangents = {p.name[1:]: p.name for p in listed if p.kind is p.KEYWORD_ONLY and p.annotation == "Tangent"}
+        self.no_tangents: dict[str, Any] = dict.fromkeys(self.tangents.values())
         self.positional = [p.name for p in listed if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self.converters = {p.name: _CONVERTERS[p.annotation] for p in listed if p.annotation in _CONVERTERS}
         self.rest = next((p.name for p in listed if p.kind is p.VAR_POSITIONAL), None)
@@ -158,6 +159,15 @@ class Parameters:
         """The names of at least `count` positional arguments."""
         missing = count - len(self.positional)
         return self.positional + [self.rest or ""] * missing if missing > 0 else self.positional
+
+    @functools.cache  # noqa: B019  # rules live as long as the process
+    def has_one_array(self, count: int, *keywords: str) -> bool:
+        """Whether a call of this form has a differentiable array first, and after it only known options."""
+        if not 0 < count <= len(self.positional) or not {*keywords} <= (self.keywords or set()):
+            return False
+        first, *rest = self.positional[:count]
+        is_array = first in self.tangents and self.converters.get(first) in (_CONVERTERS["Array"], as_operand)
+        return is_array and not any(name in self.tangents or name in self.converters for name in (*rest, *keywords))
 
     def convert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         converters, values, options = self.converters, list(args), dict(kwargs)

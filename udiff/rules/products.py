@@ -67,7 +67,10 @@ def _vecdot(x1: Array, x2: Array, *, axis: int = -1, keepdims: bool = False, dty
     x1, x2 = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError(f"vecdot: the core dimensions {x1.shape[-1]} and {x2.shape[-1]} differ")
-    result = np.sum(np.conjugate(x1) * x2, axis=-1, dtype=dtype)
+    if x1.ndim == x2.ndim == 1 and dtype is None:
+        result = (np.conjugate(x1) if x1.dtype.kind == "c" else x1) @ x2
+    else:
+        result = np.sum(np.conjugate(x1) * x2, axis=-1, dtype=dtype)
     return np.expand_dims(result, axis) if keepdims else result
 
 

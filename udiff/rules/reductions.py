@@ -106,6 +106,8 @@ def extreme_tangent(
     axes = axes_of(axis, a.ndim)
     extreme = np.reshape(ans, collapsed(a.shape, axes))
     hits = attains(a, extreme) if where is True else attains(a, extreme) & where
+    if not ans.shape and not dinitial and type(hits) is np.ndarray and np.count_nonzero(hits) == 1:
+        return da.index(tuple(map(int, np.unravel_index(hits.argmax(), a.shape))), ())
     sharers = np.sum(hits, axis=axes, keepdims=True)
     if dinitial:
         from_initial = attains(initial, extreme)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, is_complex, is_moving, overridable, possibly, value_of
+from udiff.boxes import Array, find_box, is_complex, is_moving, overridable, possibly, value_of
 from udiff.errors import HiddenSlopeError
 from udiff.rules.kinds import Constant, Operand, composite, elementwise, formula, named, register
 from udiff.rules.kinks import kink, unit
@@ -77,8 +77,17 @@ def abs_slope(x: Array) -> Array:
     return kink(np.sign(value_of(x)), x, is_moving(x) and value_of(x) == 0)
 
 
+def _length(x: Operand, y: Operand) -> Array:
+    """`hypot`, which is slow, unless the squares of large plain arrays stay well in range."""
+    if any(type(a) is np.ndarray and a.size > 256 and a.dtype == float for a in (x, y)) and find_box((x, y)) is None:
+        squared = np.square(x, dtype=float) + np.square(y, dtype=float)
+        if type(squared) is np.ndarray and squared.min() > 1e-290 and squared.max() < np.inf:
+            return np.sqrt(squared, out=squared)
+    return np.hypot(x, y)
+
+
 def _over_squared_length(a: Operand, x: Operand, y: Operand) -> Array:
-    length = np.hypot(x, y)
+    length = _length(x, y)
     return a / length / length
 
 
@@ -178,7 +187,7 @@ elementwise(
 elementwise(np.sinh, lambda ans, x: np.cosh(x))
 elementwise(np.cosh, lambda ans, x: np.sinh(x))
 elementwise(np.tanh, lambda ans, x: sech_squared(x))
-elementwise(np.arcsinh, lambda ans, x: 1 / np.cosh(ans) if is_complex(x) else 1 / np.hypot(1, x))
+elementwise(np.arcsinh, lambda ans, x: 1 / np.cosh(ans) if is_complex(x) else 1 / _length(1, x))
 elementwise(np.arccosh, lambda ans, x: 1 / (np.sqrt(x - 1) * np.sqrt(_one_plus(x))))
 elementwise(np.arctanh, lambda ans, x: (1.0, 1 / _one_minus_square(x), STEEP))
 for _to_radians in (np.deg2rad, np.radians):
