@@ -1,6 +1,7 @@
 """Code that asks what an array is, and takes it apart or hands it to other libraries."""
 
 import copy
+import enum
 import importlib
 import io
 import logging
@@ -250,3 +251,11 @@ def test_matrices_and_masked_arrays(make, combine):
         for array in refused:
             with pytest.raises(TypeError, match=type(other).__name__):
                 combine(*(array, other)[::order])
+
+
+def test_subclasses_of_numbers_as_operands():
+    class Metres(float):
+        pass
+
+    count = enum.IntEnum("Count", "ONE TWO").TWO
+    assert udiff.grad(lambda x: Metres(3) * x**count + np.hypot(x, Metres(0)))(2.0) == 13

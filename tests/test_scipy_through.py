@@ -1,6 +1,7 @@
 """Derivatives through root finders and integrators, against closed forms."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -390,8 +391,12 @@ def test_a_long_solve_that_changes_branch():
     def f(t, y, w):
         return [y[1], -(w**2) * y[0] if t < 20 else -(w**2) * y[0] + 0 * t]
 
-    slope = udiff.grad(lambda w: solved(f, (0, 30), [1, 0], args=(w,)).y[0, -1])(1.1)
-    assert_close(slope, -30 * np.sin(33), 1e-7)
+    made, jit = [], udiff.jit
+    with mock.patch.object(udiff, "jit", lambda g: made.append(jit(g)) or made[-1]):
+        by_args = udiff.grad(lambda w: solved(f, (0, 30), [1, 0], args=(w,)).y[0, -1])(1.1)
+        by_closure = udiff.hessian(lambda w: solved(lambda t, y: f(t, y, w), (0, 30), [1, 0]).y[0, -1])(1.1)
+    assert_close([by_args, by_closure], [-30 * np.sin(33), -900 * np.cos(33)], 1e-7)
+    assert [(g.stats.traces, g.stats.eager_runs) for g in made] == [(2, 0), (2, 0)]
 
 
 def test_a_function_that_takes_derivatives_of_its_own():

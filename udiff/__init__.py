@@ -1,7 +1,7 @@
 """Forward-mode automatic differentiation for NumPy code."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from udiff.array import DiffArray, Variable
 from udiff.doors.backend import DiffArrayBackend
@@ -20,6 +20,14 @@ from udiff.transforms.derivatives import (
     value_and_jacobian,
 )
 
+if TYPE_CHECKING:
+    from udiff.adoption import adopt
+    from udiff.compiler.jitted import jit
+    from udiff.teaching.checking import check
+    from udiff.teaching.explaining import explain
+    from udiff.teaching.nans import debug_nans
+    from udiff.teaching.plots import spy
+
 __all__ = [
     "DiffArray",
     "DiffArrayBackend",
@@ -29,19 +37,25 @@ __all__ = [
     "TooLargeError",
     "UnknownDerivativeError",
     "Variable",
+    "adopt",
+    "check",
+    "debug_nans",
     "def_linear",
     "defjvp",
     "defjvp_argnum",
     "derivative",
+    "explain",
     "grad",
     "hessian",
     "hvp",
     "jacobian",
+    "jit",
     "jvp",
     "laplacian",
     "primitive",
     "register_diff",
     "registry",
+    "spy",
     "stop_gradient",
     "value_and_grad",
     "value_and_jacobian",
@@ -66,6 +80,10 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'udiff' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(_LATER[name]), name)
     return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 complete_unumpy()

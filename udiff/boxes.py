@@ -144,7 +144,7 @@ def as_array(x: Any) -> Array:
 
 def as_operand(x: Any) -> Array:
     """`as_array`, but Python's numbers stay as they are, so they do not widen float32."""
-    return x if x is None or isinstance(x, (int, float, complex)) else as_array(x)
+    return x if x is None or type(x) in (int, float, complex, bool) else as_array(x)
 
 
 def hollow(shape: Shape) -> Array:

@@ -16,12 +16,13 @@ import pathlib
 import re
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from udiff.array.state import Carrier
+from udiff.boxes import value_of
 from udiff.compiler.source import Source
 
 Lines = dict[types.CodeType, set[int]]
@@ -56,8 +57,10 @@ class Snapshot:
     the `lines` that ran, only those lines do. If `refusal` is set, the conditions are not enough.
     """
 
-    def __init__(self, roots: Iterable[Any], source: Source, lines: Lines | None = None) -> None:
+    def __init__(self, roots: list[Any], source: Source, lines: Lines | None = None) -> None:
         self.source, self.lines = source, lines
+        # Such a function returns its derivatives as plain numbers, so those that it reads are constants.
+        self._may_read_derivatives = hasattr(roots[0], "packs_derivatives")
         self.conditions: dict[str, str] = {}  # by the expression that they test
         self.refusal: str | None = None
         self._seen: dict[int, Any] = {}
@@ -164,7 +167,7 @@ class Snapshot:
 
     def _visit_diffarray(self, array: Carrier, label: str) -> None:
         value, _, level = state = array._state or array._read()
-        if level or not isinstance(value, (np.ndarray, np.generic)):
+        if (level and not self._may_read_derivatives) or not isinstance(value_of(value), (np.ndarray, np.generic)):
             self._refuse(f"it reaches a DiffArray with derivatives through {label}")
         name = self.source.known(array)
         self.conditions[name] = f"({name}._state or {name}._read()) is {self.source.known(state)}"
