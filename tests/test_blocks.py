@@ -112,6 +112,15 @@ def test_blocks_bound_the_memory(small_budget):
     assert in_blocks < whole / 4
 
 
+@pytest.mark.parametrize("finish", [lambda y: y, lambda y: np.concatenate([y, y])])
+def test_products_that_were_put_off_are_split_too(finish):
+    counted = Counted(lambda w: finish(np.tanh(np.tanh(W[:, :20] @ w.reshape(20, 30)) @ W[:30, :40]) @ W[:40, :30]))
+    whole = udiff.jacobian(counted)(W[:6].ravel())
+    with mock.patch.multiple(policy, WORKING=1 << 20, BLOCK=1 << 20):
+        assert_close(udiff.jacobian(counted)(W[:6].ravel()), whole, 1e-13)
+    assert counted.calls > 2
+
+
 def test_automatic_blocks_nest(small_budget):
     step = 1e-6 * V[::-1]
     expected = (spread_out_gradient(V + step) - spread_out_gradient(V - step)) / 2e-6

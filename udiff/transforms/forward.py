@@ -14,11 +14,12 @@ from udiff.array import DiffArray, levels
 from udiff.array.dispatch import split
 from udiff.array.seeds import Seed, dense_limit, direction_for, independent
 from udiff.array.state import Carrier, as_value, wrap
-from udiff.boxes import Array, Box, Function, as_array, find_box, frozen
+from udiff.boxes import Array, Box, Function, as_array, find_box, frozen, quiet
 from udiff.devices import handed_over
 from udiff.doors.backend import DiffArrayBackend
 from udiff.tangents import Tangent, policy
 from udiff.tangents.basis import span
+from udiff.tangents.tangent import Small
 
 Argnums = int | Sequence[int]
 _NUMBERS = (int, float, complex, np.number)
@@ -142,6 +143,10 @@ def run(
             else:
                 tree = flatten(result, is_list_of_numbers)
                 outputs, rebuild = [_output(leaf, level) for leaf in tree.leaves], tree.rebuild
+        if is_watched:
+            for _, tangent in outputs:
+                if tangent is not None and type(tangent) is not Small:
+                    quiet().run(tangent.chain)  # products that were put off are part of the pass
     finally:
         if is_watched:
             policy.current.budget = outer
