@@ -53,6 +53,9 @@ ARGUMENTS = {
     "x, float": "astype",
     "x, s": "full_like",
     "x, y": "append trapezoid",
+    "x, x[::2]": "intersect1d",
+    "-x,": "ndtri_exp",
+    "2, 3.0, 2.0, x": "eval_sh_jacobi",
     "n, s": "full",
     "s, s + 1, n": "linspace logspace geomspace",
     "s, s + n": "arange",
@@ -86,7 +89,7 @@ ARGUMENTS = {
     "n, s + 1": "fftfreq rfftfreq kaiser",
 }
 _ARGUMENTS_OF = {name: arguments for arguments, names in ARGUMENTS.items() for name in names.split()}
-PATTERNS = ("x,", "x, y", "2.0, x", "2.0, 3.0, x", "2.0, 3.0, 4.0, x", "m,")
+PATTERNS = ("x,", "x, y", "2.0, x", "2.0, 3.0, x", "0.6, 0.7, x", "2.0, 3.0, 4.0, x", "m,")
 
 _WRITES = {
     **dict.fromkeys(("put", "add.at"), "index, y"),
@@ -134,7 +137,7 @@ def _gives_floats(source, inputs):
     except udiff.NoRuleError:  # such as the order of a Bessel function
         return False
     parts = result if isinstance(result, (tuple, list)) else [result]
-    return any(numpy.asarray(part).dtype.kind in "fc" for part in parts)
+    return any(part.dtype.kind in "fc" and not numpy.isnan(part).all() for part in map(numpy.asarray, parts))
 
 
 def _path(func):
