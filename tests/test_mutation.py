@@ -135,3 +135,21 @@ def test_a_conversion_shares_no_writable_memory():
     a = udiff.DiffArray([1.0, 2.0])
     numpy.asarray(a)[0] = 9
     assert_array_equal(a.value, [1, 2])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_rectangles_written_into_a_large_grid(order):
+    def f(np, u):
+        out = np.ones(u.shape, order=order)
+        out[1:-1, 1:-1] = (u.T[2:, 1:-1] ** 2).T[: len(u) - 2] - u[:-2, 1:-1]
+        out[0], out[:, -1], out[-1, 3] = u[1], 2.0, u[0, 0]
+        out[5:] += u[5:] * out[4]
+        out[2:2] = 7
+        flat = out.reshape(-1)
+        flat[-1] = 0
+        return out
+
+    u, direction = numpy.random.default_rng(0).normal(size=(2, 100, 100))
+    value, matrix = udiff.value_and_jacobian(lambda u: f(udiff.numpy, u), sparse=True)(u)
+    assert_array_equal(value, f(numpy, u))
+    assert_close(matrix @ direction.ravel(), differences(lambda t: f(numpy, u + t * direction).ravel())(0.0), 1e-8)

@@ -215,7 +215,9 @@ class DiffArray(ArrayMethods):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        vars(self).update(vars(self.reshape(shape, copy=False)))
+        reshaped = self.reshape(shape, copy=False)
+        self._state = reshaped._state
+        vars(self).update(vars(reshaped))
 
     # NumPy's doors
 

@@ -97,7 +97,10 @@ def _shares_memory(array: Carrier, before: Array, after: Array, step: Step) -> b
 def put(array: Carrier, key: Any, value: Any) -> None:
     if not array._writeable:
         raise ValueError("assignment destination is read-only")
-    key, piece = _cleaned(key), _piece(value, array.dtype)
+    key = _cleaned(key)
+    if _is_own_part(array, key, value):  # the second half of `a[key] += b`
+        return
+    piece = _piece(value, array.dtype)
     memory = array._shared_memory()
     if memory.is_callers:
         if isinstance(piece, Carrier) and piece._has_derivative():
@@ -113,10 +116,25 @@ def put(array: Carrier, key: Any, value: Any) -> None:
     else:
         if find_box(key) is not None:
             key = tuple(np.asarray(k) if isinstance(k, Box) else k for k in key)
-        if array._steps is not None:
+        if (
+            array._steps is not None
+            and array._steps[0] is None
+            and array._steps[1].key
+            and len(key) == 1
+            and key[0] is ...
+        ):
+            key = array._steps[1].key
+        elif array._steps is not None:
             positions = array._replayed(memory.positions)[key]
             key = np.unravel_index(positions, memory.shape) if memory.shape else np.asarray(positions.size > 0)
         memory.write(key, piece)
+
+
+def _is_own_part(array: Carrier, key: tuple[Any, ...], value: Any) -> bool:
+    if not isinstance(value, Carrier) or value._steps is None or value._memory is not array._memory:
+        return False
+    before, last = value._steps
+    return before is array._steps and is_basic(key) and last.key == key
 
 
 def _piece(value: Any, dtype: Any) -> Array:

@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from udiff.array.patches import Patch, patch_for, patched
 from udiff.boxes import Array, as_array, innermost
+from udiff.rules.creation import converted
+from udiff.tangents import policy
+
+_MOST_PATCHES = 8
 
 
 class Ledger:
@@ -19,24 +24,51 @@ class Ledger:
     def __init__(self, contents: Array) -> None:
         self.pieces = [contents]
         self.starts = [0]
-        self.length = contents.size
-        self.sources = np.arange(contents.size).reshape(contents.shape)
+        self.size = self.length = contents.size
         layout = innermost(contents)
-        if isinstance(layout, np.ndarray) and layout.flags.fnc:
-            self.sources = np.asfortranarray(self.sources)
+        self._is_fortran = isinstance(layout, np.ndarray) and layout.flags.fnc
+        self._sources: Array = None
+        # While the writes are a few rectangles, no work is done for each element.
+        self._keys: list[Any] = []
+        is_large = self.size > policy.SMALL and contents.ndim and not self._is_fortran
+        self._patches = [Patch(tuple(map(range, contents.shape)), contents)] if is_large else None
 
     @property
     def is_overgrown(self) -> bool:
-        return bool(self.length > 4 * self.sources.size + 256)
+        return bool(self.length > 4 * self.size + 256)
+
+    @property
+    def sources(self) -> Array:
+        if self._sources is None:
+            sources = np.arange(self.size).reshape(self.pieces[0].shape)
+            self._sources = np.asfortranarray(sources) if self._is_fortran else sources
+            for key, piece, start in zip(self._keys, self.pieces[1:], self.starts[1:], strict=True):
+                self._mark(key, piece, start)
+        return self._sources
+
+    def _mark(self, key: Any, piece: Array, start: int) -> None:
+        """NumPy's own assignment checks the key and the shape, and settles repeated indices."""
+        self.sources[key] = np.arange(start, start + piece.size).reshape(piece.shape) if piece.shape else start
 
     def write(self, key: Any, piece: Array) -> None:
-        """NumPy's own assignment checks the key and the shape, and settles repeated indices."""
-        start, shape = self.length, piece.shape
-        stop = start + (piece.size if shape else 1)
-        self.sources[key] = np.arange(start, stop).reshape(shape) if shape else start
+        patches = self._patches
+        patch = patch_for(key, piece, self.pieces[0].shape) if patches and len(patches) <= _MOST_PATCHES else None
+        if patch is None or self._sources is not None:
+            self._mark(key, piece, self.length)
+        else:
+            self._keys.append(key)
+        self._patches = [*patches, patch] if patches and patch else None
         self.pieces.append(piece)
-        self.starts.append(start)
-        self.length = stop
+        self.starts.append(self.length)
+        self.length += piece.size if piece.shape else 1
+
+    def contents(self) -> Array:
+        if not self._patches:
+            return self.read(self.sources)
+        joined = patched(self._patches, self._patches[0].ranges)
+        layout = innermost(joined)
+        is_in_order = not isinstance(layout, np.ndarray) or layout.flags.c_contiguous
+        return joined if is_in_order else converted(joined, joined.dtype, "C")
 
     def read(self, sources: Array) -> Array:
         """The contents that stand at `sources`, a selection from `self.sources`."""

@@ -48,7 +48,7 @@ class Memory:
     def settled(self) -> State:
         if self.state is None:
             assert self.ledger is not None
-            self.replace(state_of(self.ledger.read(self.ledger.sources)[...]), self.born)
+            self.replace(state_of(self.ledger.contents()[...]), self.born)
         assert self.state is not None
         return self.state
 
@@ -68,6 +68,7 @@ class Memory:
 class Carrier(Box):
     """The data of a DiffArray. Read it as `array._state or array._read()`."""
 
+    __slots__ = ("__dict__", "__weakref__", "_born", "_state")  # the dict is made only when it is needed
     _rank = 1
     array_type: ClassVar[type[Carrier]]
     scalar_type: ClassVar[type[Carrier]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import threading
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,7 @@ from udiff.boxes import Array, as_array, quiet
 from udiff.errors import UnknownDerivativeError
 from udiff.tangents import Tangent, from_data, jacobians, total
 from udiff.tangents import tangent as tangent_module
-from udiff.tangents.basis import span
+from udiff.tangents.basis import EMPTY, Basis, span, union
 
 _binding = threading.Lock()
 _next_column = [0]
@@ -163,13 +164,13 @@ class Diffs(Mapping[Variable, Any]):
 
     def __getitem__(self, key: Any) -> Any:
         variable, value, tangent, known = self._checked(key)
-        involved = [variable, *(levels.variables_in(tangent.stored().basis) if tangent else ())]
-        known = {v.seed.start: v.order for v in involved} | known
-        depth = known[variable.seed.start]
-        known = {start: max(min(order, depth) - 1, 0) for start, order in known.items()}
+        depth, basis = known.get(variable.seed.start, variable.order), tangent.stored().basis if tangent else EMPTY
+        marks = _marks_left(
+            union((basis, span(variable.seed.start, variable.seed.start + 1))), tuple(known.items()), depth
+        )
         jacobian = _promoted(quiet().run(variable.seed.dense, value, tangent), variable.frame, depth - 1)
         jacobian = jacobian if jacobian.shape else jacobian[()]
-        return wrap(jacobian, levels.marks_for(known, jacobian.shape), variable.frame + UNKNOWN)
+        return wrap(jacobian, marks.broadcast_to(jacobian.shape), variable.frame + UNKNOWN)
 
     def sparse(self, key: Any) -> Any:
         """The Jacobian as a `scipy.sparse.csr_array` of `y.size` rows, never made dense."""
@@ -215,6 +216,13 @@ class Diffs(Mapping[Variable, Any]):
 
     def __repr__(self) -> str:
         return f"<derivatives in {list(self)}>"
+
+
+@functools.lru_cache(maxsize=4)
+def _marks_left(basis: Basis, known: tuple[tuple[int, int], ...], depth: int) -> Tangent:
+    """What is known after one more derivative is read. It is the same for each of many variables."""
+    orders = {v.seed.start: v.order for v in levels.variables_in(basis)} | dict(known)
+    return levels.marks_for({start: max(min(order, depth) - 1, 0) for start, order in orders.items()}, ())
 
 
 def _promoted(array: Array, frame: int, orders: int) -> Array:

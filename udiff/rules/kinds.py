@@ -227,6 +227,7 @@ class Step(NamedTuple):
     writeable: bool = True
     by_position: bool = True  # whether it only picks elements
     may_copy: bool = False  # whether NumPy decides from the memory layout
+    key: tuple[Any, ...] | None = None  # the index, if that is all that the step is
 
 
 @dataclass(eq=False)

@@ -14,7 +14,14 @@ from udiff.tangents import Tangent
 
 
 def indexing(key: Any, shape: Shape) -> Step:
-    return Step(lambda a: a[key], lambda tangent: tangent.index(key, shape))
+    return Step(
+        lambda a: a[key],
+        lambda tangent: tangent.index(key, shape),
+        True,
+        True,
+        False,
+        key if type(key) is tuple else (key,),
+    )
 
 
 def _order_of(a: Array, order: Any) -> str:

@@ -408,22 +408,25 @@ class Few(Tangent):
     # These two are also called with warnings on, so they turn them off before any NumPy call.
 
     def scale(self, slope: Slope, shape: Shape) -> Tangent:
-        f = slope if type(slope) is not tuple else _multiplied(slope)
-        if shape or type(f) not in REALS or not isfinite(f):
+        f = float(slope) if type(slope) in REALS else _multiplied(slope)
+        if shape or not isfinite(f):
             return quiet().run(self.general().scale, slope, shape)
-        if (f := float(f)) == 1.0:
+        if f == 1.0:
             return self
-        entries = self.entries.copy()
+        result = new(Few)
+        entries = result.entries = self.entries.copy()
+        result.basis = self.basis
+        result.known = None
         for column in entries:
             entries[column] *= f
-        return Few(entries, self.basis)
+        return result
 
     def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
-        f = slope if type(slope) is not tuple else _multiplied(slope)
-        g = other_slope if type(other_slope) is not tuple else _multiplied(other_slope)
-        if type(f) in REALS and type(g) in REALS and type(other) is Few and not shape:
-            f, g, entries, more = float(f), float(g), self.entries.copy(), other.entries
-            if isfinite(f + g) and len(entries) <= policy.FEW_ENTRIES >= len(more):
+        f = float(slope) if type(slope) in REALS else _multiplied(slope)
+        g = float(other_slope) if type(other_slope) in REALS else _multiplied(other_slope)
+        if type(other) is Few and not shape and isfinite(f + g):
+            entries, more = self.entries.copy(), other.entries
+            if len(entries) <= policy.FEW_ENTRIES >= len(more):
                 if f != 1.0:
                     for column in entries:
                         entries[column] *= f
@@ -432,15 +435,20 @@ class Few(Tangent):
                         entries[column] += more[column] * g
                     else:
                         entries[column] = more[column] * g
-                return Few(entries, self.basis if other.basis is self.basis else union((self.basis, other.basis)))
+                result = new(Few)
+                result.entries = entries
+                result.basis = self.basis if other.basis is self.basis else union((self.basis, other.basis))
+                result.known = None
+                return result
         return quiet().run(self.general().combine, slope, other, other_slope, shape)
 
     def _rearranged(self, move: Function, shape: Shape) -> Tangent:
         return self.general()._rearranged(move, shape)
 
 
-def _multiplied(slope: tuple[float, Any, Any]) -> Any:
-    return slope[0] * float(slope[1]) if type(slope[1]) in REALS else None
+def _multiplied(slope: Slope) -> float:
+    """The slope as one float, or NaN if it is not one."""
+    return slope[0] * float(slope[1]) if type(slope) is tuple and type(slope[1]) in REALS else math.nan
 
 
 def scalar(data: Array, basis: Basis) -> Tangent:
