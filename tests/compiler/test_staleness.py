@@ -1,6 +1,7 @@
 """A jitted function never gives a stale or wrong answer."""
 
 import dataclasses
+import enum
 import functools
 import math
 import pickle
@@ -14,6 +15,7 @@ import pandas
 import pytest
 import scipy.interpolate
 import scipy.sparse
+import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import udiff
@@ -329,3 +331,123 @@ def test_threads():
     points = numpy.random.default_rng(0).normal(size=(100, 20_000))
     with ThreadPoolExecutor(4) as pool:
         assert_allclose(list(pool.map(g, points)), list(map(g.__wrapped__, points)), atol=1e-14)
+
+
+class Helper:
+    def __init__(self):
+        self.scale = SCALE
+
+
+class Mode(enum.Enum):
+    ON = 1
+
+    def scale(self):
+        return SCALE
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x * Helper().scale,
+        lambda x: x * Mode.ON.scale(),
+        lambda x, through=numpy.frompyfunc(scaled, 1, 1): x * through(1.0),  # noqa: B008
+        lambda x: x * getattr(Helper, "added_later", 1.0),
+    ],
+)
+def test_state_by_indirect_routes(f, monkeypatch):
+    g = udiff.jit(f)
+    agrees(g, X)
+    monkeypatch.setitem(globals(), "SCALE", 5.0)
+    monkeypatch.setattr(Helper, "added_later", 3.0, raising=False)
+    agrees(g, X)
+
+
+@pytest.mark.parametrize("noise", [lambda: scipy.stats.norm.rvs(), lambda: scipy.stats.qmc.Sobol(1).random(1)[0, 0]])
+def test_randomness_inside_scipy(noise):
+    g = udiff.jit(lambda x: x + noise())
+    assert len({g(1.0) for _ in range(4)}) == 4
+
+
+def is_definite(a):
+    try:
+        np.linalg.cholesky(a)
+    except numpy.linalg.LinAlgError:
+        return 0.0
+    return 1.0
+
+
+def guarded_inverse(t):
+    try:
+        return 1 / t
+    except ZeroDivisionError:
+        return 0.0
+
+
+def by_pattern(t):
+    match t:
+        case float():
+            return 2 * t
+    return 3 * t
+
+
+MASKED = numpy.ma.array(X, mask=[0, 1, 0])
+INTEGERS = numpy.array([2, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("f", "calls"),
+    [
+        (lambda d: np.concatenate(list(d.values())), [{"a": X, "b": -X}, {"b": -X, "a": X}]),
+        (lambda a: len(np.where(a > 1)[0]) * a, [X, X + 1]),
+        (lambda k: np.repeat(X, k).sum() * np.repeat(X, k).size, [0 * INTEGERS, INTEGERS, 2 * INTEGERS]),
+        (is_definite, [numpy.eye(2), -numpy.eye(2)]),
+        (lambda a: (a * MASKED).sum(), [X, -X]),
+        (lambda t: t * (2 if isinstance(t, float) else 3), [0.0, 1.0]),
+        (by_pattern, [0.0, 1.0]),
+        (lambda t: X * ((t > 0) + (t > 1)), [0.5, 2.0]),
+        (guarded_inverse, [1.0, 0.0]),
+        (lambda t: t**0.5, [1.0, -1.0]),
+        (lambda t: math.atan2(t, -1), [0.0, -0.0]),
+        (lambda t: {f"{t}": round(t, 1), "close": np.allclose(t, 1)}, [1.0, 2.0]),
+        (lambda record: X * record["a"], list(numpy.array([(1.0,), (2.0,)], [("a", float)]))),
+    ],
+)
+def test_later_calls_that_differ_in_more_than_numbers(f, calls):
+    g = udiff.jit(f)
+    for argument in calls * 2:
+        actual, expected = g(argument), f(argument)
+        numpy.testing.assert_equal(actual, expected)
+        assert type(actual) is type(expected)
+
+
+def test_errors_at_a_later_point():
+    inverse = udiff.jit(np.linalg.inv)
+    agrees(inverse, numpy.eye(3))
+    with pytest.raises(numpy.linalg.LinAlgError):
+        inverse(numpy.arange(1.0, 10).reshape(3, 3))
+    reciprocal = udiff.jit(lambda a: 1 / a)
+    agrees(reciprocal, X)
+    with numpy.errstate(all="raise"), pytest.raises(FloatingPointError):
+        reciprocal(0 * X)
+
+
+def test_effects_happen_once_and_with_plain_values():
+    history = []
+
+    def logged(x):
+        history.append(x.sum())
+        x[0] = 5
+        return x
+
+    g = udiff.jit(logged)
+    for _ in range(3):
+        g(X.copy())
+    assert [type(total) for total in history] == [numpy.float64] * 3
+
+
+def test_equal_static_arguments_share_a_trace():
+    model = Model(X.copy())
+    g = udiff.jit(lambda x, part, nothing, method: method(x)[part] + nothing.sum())
+    for _ in range(3):
+        agrees(g, X, slice(0, 2), numpy.zeros(0), model.__call__)
+    assert (g.stats.traces, g.stats.eager_runs) == (1, 0)

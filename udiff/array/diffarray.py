@@ -13,7 +13,7 @@ import numpy as np
 
 from udiff import loops
 from udiff.array import building, foreign, indexing, pickling
-from udiff.array.dispatch import apply, watched, watchers
+from udiff.array.dispatch import apply, detached, watched, watchers
 from udiff.array.levels import clock
 from udiff.array.methods import ArrayMethods, is_plain
 from udiff.array.state import Carrier, as_value, new, read_only, wrap
@@ -73,8 +73,11 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
         elif isinstance(other, np.matrix) and ufunc is np.multiply:
             return as_array(other)  # refuses: even with a constant, `*` would not be the matrix's product
         else:
-            level = 0
+            return apply(ufunc, (other, self) if reflected else (self, other), {})
         if not level or push is None or watchers or rules[ufunc] is not builtin:
+            if not level and (isinstance(x, Box) or isinstance(y, Box)) and ufunc is not np.divmod:
+                # A tracer tells an operator from a ufunc, as Python's floats do.
+                return detached(compute(y, x) if reflected else compute(x, y))
             return apply(ufunc, (other, self) if reflected else (self, other), {})
         if reflected:
             x, y, dx, dy = y, x, dy, dx
@@ -156,7 +159,7 @@ def _function(ufunc: Any) -> Function:
 
 
 def _equality(ufunc: Any) -> Function:
-    compare = _binary(ufunc, ufunc)
+    compare = _binary(ufunc, operator.eq if ufunc is np.equal else operator.ne)
     return lambda self, other: (
         compare(self, other) if not (other is None or isinstance(other, str)) else ufunc(innermost(self), None)
     )

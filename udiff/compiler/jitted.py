@@ -9,12 +9,11 @@ import types
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import optree
-
 from udiff.array.dispatch import watchers
 from udiff.boxes import Box, Function
-from udiff.compiler.compiling import AlreadyRunError, compile_call, is_input
+from udiff.compiler.arguments import description, flattened
+from udiff.compiler.compiling import Rehearsal
+from udiff.compiler.observing import observed_threads
 from udiff.compiler.source import MISS
 from udiff.compiler.tracer import UntraceableError
 
@@ -72,7 +71,7 @@ class Jitted:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         tried = None
-        if len(args) == self._arity and not kwargs and not watchers:
+        if len(args) == self._arity and not (kwargs or watchers or observed_threads):
             tried = self._latest
             try:
                 result = tried(*args)
@@ -99,11 +98,10 @@ class Jitted:
             self.stats.reasons[reason] += 1
 
     def _look_further(self, args: Any, kwargs: Any, tried: Any) -> Any:
-        arguments: Any = (args, kwargs)
-        leaves, structure = optree.tree_flatten(arguments, none_is_leaf=True)
-        if watchers or any(isinstance(leaf, Box) for leaf in leaves):
+        leaves, structure = flattened((args, kwargs))
+        if watchers or threading.get_ident() in observed_threads or any(isinstance(leaf, Box) for leaf in leaves):
             return self._eagerly("it is being differentiated, traced or watched", args, kwargs)
-        signature = self._signature_for((structure, *map(_description, leaves)))
+        signature = self._signature_for((structure, repr(structure), *map(description, leaves)))
         if signature is None:
             return self._eagerly("its arguments keep changing in shape or static value", args, kwargs)
         signature.calls_since_trace += 1
@@ -121,15 +119,20 @@ class Jitted:
             return self._eagerly(
                 signature.refusal or "its guards or the state that it reads keep changing", args, kwargs
             )
+        signature.traces += 1
+        signature.calls_since_trace = 0
+        rehearsal = Rehearsal(self._function, args, kwargs)
         try:
-            path = self._trace(signature, leaves, structure)
-        except AlreadyRunError as error:
-            self._count_eager(str(error))
-            return error.result
+            path = rehearsal.compiled()
+            self.stats.traces += 1
+            if (result := self._attempt(path, leaves, is_direct)) is MISS:
+                raise UntraceableError("it stands where rounding decides a branch, or at a singular matrix")
         except UntraceableError as error:
-            return self._eagerly(str(error), args, kwargs)
-        result = self._attempt(path, leaves, is_direct)
-        return self._eagerly("rounding moved it across a branch", args, kwargs) if result is MISS else result
+            signature.refusal = str(error)
+            self._count_eager(str(error))
+            return rehearsal.result
+        signature.refusal, signature.paths = None, [path, *signature.paths[: MAX_PATHS - 1]]
+        return result
 
     def _signature_for(self, key: Any) -> _Signature | None:
         with self._lock:
@@ -144,19 +147,6 @@ class Jitted:
             self._signatures.move_to_end(key)
             return self._signatures[key]
 
-    def _trace(self, signature: _Signature, leaves: list[Any], structure: Any) -> Function:
-        signature.traces += 1
-        signature.calls_since_trace = 0
-        try:
-            path = compile_call(self._function, leaves, structure)
-        except UntraceableError as error:
-            signature.refusal = str(error)
-            raise
-        self.stats.traces += 1
-        signature.refusal = None
-        signature.paths = [path, *signature.paths[: MAX_PATHS - 1]]
-        return path
-
     def _attempt(self, path: Function, leaves: list[Any], is_direct: bool) -> Any:
         try:
             result = path(*leaves)
@@ -167,12 +157,6 @@ class Jitted:
             if is_direct:
                 self._latest, self._arity = path, len(leaves)
         return result
-
-
-def _description(leaf: Any) -> Any:
-    if is_input(leaf):
-        return (leaf.shape, leaf.strides, leaf.dtype) if type(leaf) is np.ndarray else type(leaf)
-    return (type(leaf), leaf) if isinstance(leaf, (int, str, complex, np.generic)) else id(leaf)
 
 
 def jit(function: Function) -> Jitted:

@@ -24,21 +24,30 @@ def _triangular(g: Graph, matrix: Node) -> tuple[list[Node], Node]:
     """The rows after Gaussian elimination with partial pivoting, and the sign of the permutation."""
     axis = len(matrix.shape) - 2
     rows, sign = [g.part(matrix, axis, i, i + 1) for i in range(matrix.shape[axis])], g.constant(1, matrix.dtype)
+    removed = [g.constant(np.zeros(rows[0].shape[-1]), matrix.dtype)] * len(rows)  # from each entry, in size
     for k in range(len(rows)):
         for i in range(k + 1, len(rows)):
             is_larger = g.map("greater", *(g.map("fabs", _entry(g, rows[j], k)) for j in (i, k)), dtype=BOOL)
-            rows[k], rows[i] = g.map("where", is_larger, rows[i], rows[k]), g.map("where", is_larger, rows[k], rows[i])
+            for items in (rows, removed):
+                items[k], items[i] = (
+                    g.map("where", is_larger, *pair) for pair in ((items[i], items[k]), (items[k], items[i]))
+                )
             sign = g.map("where", is_larger, g.map("negative", sign), sign)
+        _require_sound(g, _entry(g, rows[k], k), _entry(g, removed[k], k))
         for i in range(k + 1, len(rows)):
-            ratio = g.map("divide", _entry(g, rows[i], k), _entry(g, rows[k], k))
-            rows[i] = g.map("subtract", rows[i], g.map("multiply", ratio, rows[k]))
+            multiple = g.map("multiply", g.map("divide", _entry(g, rows[i], k), _entry(g, rows[k], k)), rows[k])
+            rows[i], removed[i] = (
+                g.map("subtract", rows[i], multiple),
+                g.map("add", removed[i], g.map("fabs", multiple)),
+            )
     return rows, sign
 
 
-def _assumed_finite(g: Graph, node: Node) -> Node:
-    """A singular matrix shows as an inf or a NaN. A guard then fails, and LAPACK has the last word."""
-    g.assumed_finite.append(node)
-    return node
+def _require_sound(g: Graph, pivot: Node, removed: Node) -> None:
+    """If a pivot is lost in rounding, a guard fails and LAPACK says whether the matrix is singular."""
+    noise = g.map("multiply", removed, g.constant(256 * np.finfo(pivot.dtype).eps, pivot.dtype))
+    is_sound = g.map("greater", g.map("fabs", pivot), noise, dtype=BOOL)
+    g.assumed_finite.append(g.map("where", is_sound, pivot, g.constant(np.nan, pivot.dtype)))
 
 
 def _is_ordinary(a: Any, ans: Array) -> bool:
@@ -59,7 +68,7 @@ def _solve(g: Graph, ans: Array, a: Any, b: Any) -> Node | None:
         rest = g.part(rows[i], last, n, n + b.shape[-1])
         for j, known in solved.items():
             rest = g.map("subtract", rest, g.map("multiply", _entry(g, rows[i], j), known))
-        solved[i] = _assumed_finite(g, g.map("divide", rest, _entry(g, rows[i], i)))
+        solved[i] = g.map("divide", rest, _entry(g, rows[i], i))
     return g.reshape(g.concatenate([solved[i] for i in range(n)], last - 1), ans.shape)
 
 
@@ -77,5 +86,4 @@ def _log_determinant(g: Graph, ans: Any, a: Node) -> tuple[Node, Node] | None:
     for pivot in pivots:
         sign = g.map("multiply", sign, g.map("copysign", g.constant(1, pivot.dtype), pivot))
     size = functools.reduce(functools.partial(g.map, "add"), [g.map("log", g.map("fabs", pivot)) for pivot in pivots])
-    sign = _assumed_finite(g, g.map("add", sign, g.map("subtract", size, size)))
-    return g.reshape(sign, ans.sign.shape), g.reshape(_assumed_finite(g, size), ans.sign.shape)
+    return g.reshape(sign, ans.sign.shape), g.reshape(size, ans.sign.shape)

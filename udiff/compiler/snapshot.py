@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import datetime
 import decimal
 import dis
@@ -23,30 +22,30 @@ import numpy as np
 
 from udiff.array.state import Carrier
 from udiff.boxes import value_of
+from udiff.compiler.observing import is_impure, is_trusted
 from udiff.compiler.source import Source
-
-Lines = dict[types.CodeType, set[int]]
 
 MAX_ITEMS = 20_000
 _ABSENT: Any = object()
-_NUMBERS = (int, float, complex, str, bytes, np.number, np.bool_)
+_NUMBERS = frozenset(
+    {
+        bool,
+        int,
+        float,
+        complex,
+        str,
+        bytes,
+        np.str_,
+        *(np.dtype(code).type for code in "?efdgFDG" + np.typecodes["AllInteger"]),
+    }
+)
 _UNCHANGING = (
     *(type(None), type(...), range, slice, np.dtype, np.ufunc, np.finfo, np.iinfo, np.datetime64, np.timedelta64),
-    *(enum.Enum, decimal.Decimal, fractions.Fraction, datetime.date, datetime.timedelta, pathlib.PurePath, re.Pattern),
-    *(logging.Logger, operator.itemgetter, operator.attrgetter, types.CodeType, types.GenericAlias, types.UnionType),
+    *(decimal.Decimal, fractions.Fraction, datetime.date, datetime.timedelta, pathlib.PurePath, re.Pattern),
+    *(logging.Logger, operator.itemgetter, types.CodeType, types.GenericAlias, types.UnionType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MemberDescriptorType, types.GetSetDescriptorType),
 )
-# Their code and the standard library's is taken to depend on its arguments alone, but for the parts named below.
-_TRUSTED = frozenset({"numpy", "scipy", "udiff", "uarray", "unumpy", "optree"})
-_IMPURE_MODULES = frozenset(
-    "random secrets time os posix nt sys io _io uuid socket subprocess importlib contextvars threading pickle".split()
-)
-_IMPURE_NAMES = frozenset(
-    """open input print eval exec globals __import__ load loadtxt genfromtxt fromfile memmap loadmat now today
-    utcnow read_text read_bytes rvs""".split()
-)
 _HEAP_TYPE = 1 << 9
-_TYPE_TESTS = frozenset("isinstance issubclass type hasattr callable __class__ isscalar dispatch".split())
 _ANY_NAME = frozenset({"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace", "__getattribute__"})
 
 
@@ -57,13 +56,14 @@ class Snapshot:
     the `lines` that ran, only those lines do. If `refusal` is set, the conditions are not enough.
     """
 
-    def __init__(self, roots: list[Any], source: Source, lines: Lines | None = None) -> None:
+    def __init__(self, roots: list[Any], source: Source, lines: dict[types.CodeType, set[int]] | None = None) -> None:
         self.source, self.lines = source, lines
         # Such a function returns its derivatives as plain numbers, so those that it reads are constants.
         self._may_read_derivatives = hasattr(roots[0], "packs_derivatives")
         self.conditions: dict[str, str] = {}  # by the expression that they test
         self.refusal: str | None = None
         self._seen: dict[int, Any] = {}
+        self._codes: set[types.CodeType] = set()
         self._names: set[str] = set()
         self._holders: list[tuple[Any, set[str]]] = []  # with the attributes watched so far
         self._queue = collections.deque((root, "the function") for root in roots)
@@ -72,10 +72,8 @@ class Snapshot:
                 self._visit(*self._queue.popleft())
             for holder, watched in self._holders:
                 self._watch_attributes(holder, watched)
-
-    @property
-    def tests_types(self) -> bool:
-        return bool(self._names & _TYPE_TESTS)
+        for code in (lines or {}).keys() - self._codes:
+            self._refuse(f"it runs {code.co_qualname} by a route that cannot be followed")
 
     def _has_room(self) -> bool:
         count = len(self.conditions) + len(self._seen)
@@ -87,12 +85,7 @@ class Snapshot:
         self.refusal = self.refusal or reason
 
     def _require_pure(self, module: str, name: str, label: str) -> None:
-        is_impure = (
-            module.partition(".")[0] in _IMPURE_MODULES
-            or "random" in (*module.split("."), name)
-            or name in _IMPURE_NAMES
-        )
-        if _is_trusted(module) and is_impure:
+        if is_impure(module, name):
             self._refuse(
                 f"it reaches {'.'.join(filter(None, [module, name]))} through {label}, which cannot be replayed"
             )
@@ -102,7 +95,7 @@ class Snapshot:
         known = self.source.known
         if type(value) is np.ndarray and not value.dtype.hasobject:
             self._watch_array(place, value)
-        elif isinstance(value, _NUMBERS):
+        elif type(value) in _NUMBERS:
             self.conditions[place] = (
                 f"((x := {place}) is {known(value)} or {known(_is_same_number)}(x, {known(value)}))"
             )
@@ -120,7 +113,7 @@ class Snapshot:
         self.conditions[place] = f"(type(x := {place}) is {known(np.ndarray)} and {layout} and {same})"
 
     def _visit(self, item: Any, label: str) -> None:
-        if isinstance(item, _NUMBERS + _UNCHANGING) or item is _ABSENT or id(item) in self._seen:
+        if type(item) in _NUMBERS or isinstance(item, _UNCHANGING) or item is _ABSENT or id(item) in self._seen:
             return
         self._seen[id(item)] = item
         name = self.source.known(item)
@@ -149,11 +142,15 @@ class Snapshot:
             self._visit_function(item)
         elif isinstance(item, type):
             self._require_pure(item.__module__, item.__name__, label)
-            self._holders += [(kind, set()) for kind in item.__mro__ if not _is_librarys(kind)]
+            self._holders += [(kind, set()) for kind in (*item.__mro__, *type(item).__mro__) if not _is_librarys(kind)]
         elif (parts := _wrapped_by(item)) is not None:
             self._require_pure(getattr(item, "__module__", None) or "", getattr(item, "__name__", ""), label)
             self._queue += [(part, label) for part in parts]
-        elif _is_transparent(type(item)):
+        elif isinstance(item, operator.attrgetter):
+            self._names.add("getattr")
+        elif isinstance(item, enum.Enum):
+            self._queue += [(item.value, label), (type(item), label)]
+        elif isinstance(item, (int, float, str)) or _is_transparent(type(item)):
             self._visit_instance(item, label)
         elif type(item) is not object:
             self._refuse(f"it reaches a {type(item).__name__} through {label}, which cannot be compared")
@@ -163,7 +160,7 @@ class Snapshot:
         self.conditions[place] = (
             f"len({place}) == {len(items)} and all(map({known(operator.is_)}, {place}, {known(items)}))"
         )
-        self._queue += [(x, label) for x in items if not isinstance(x, _NUMBERS)]
+        self._queue += [(x, label) for x in items if type(x) not in _NUMBERS]
 
     def _visit_diffarray(self, array: Carrier, label: str) -> None:
         value, _, level = state = array._state or array._read()
@@ -179,13 +176,14 @@ class Snapshot:
         home = function.__globals__.get("__name__", module)
         self._require_pure(home, function.__name__, label)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        if _is_trusted(home):
+        if is_trusted(home):
             self._queue += [(_contents(cell), variable) for variable, cell in cells.items()]
             return
         for attribute in ("__code__", "__defaults__", "__kwdefaults__"):
             self._watch(f"{name}.{attribute}", getattr(function, attribute), f"a default of {label}")
         self._holders.append((function, set()))
         for code in _code_objects(function.__code__):
+            self._codes.add(code)
             for line, opcode, word in _words(code):
                 if self.lines is not None and line not in self.lines.get(code, ()):
                     continue
@@ -220,7 +218,7 @@ class Snapshot:
 
     def _watch_attributes(self, holder: Any, watched: set[str]) -> None:
         known, is_module = self.source.known, isinstance(holder, types.ModuleType)
-        if is_module and _is_trusted(holder.__name__):
+        if is_module and is_trusted(holder.__name__):
             for name in self._names - watched:
                 watched.add(name)
                 if name in vars(holder) or name in getattr(holder, "__all__", ()):
@@ -236,16 +234,19 @@ class Snapshot:
         has_library_code = is_instance and any(map(_is_librarys, type(holder).__mro__[:-1]))
         wanted = own if has_library_code or self._names & _ANY_NAME else own & self._names
         if isinstance(holder, type):
-            wanted |= {
-                name for name in own if name.startswith("__") and isinstance(vars(holder).get(name), types.FunctionType)
-            }
+            methods = (types.FunctionType, staticmethod, classmethod)
+            wanted |= {name for name in own if name.startswith("__") and isinstance(vars(holder).get(name), methods)}
         if is_instance or isinstance(holder, type):  # an attribute can come to hide its class's
             wanted |= {
                 name
                 for name in self._names
                 if hasattr(type(holder) if is_instance else holder, name) and not name.startswith("__")
             }
-        if is_instance and not watched and hasattr(holder, "__dict__"):
+        if (
+            "__dict__" not in watched
+            and hasattr(holder, "__dict__")
+            and (not isinstance(holder, types.FunctionType) or self._names & _ANY_NAME)
+        ):
             self.conditions[f"len({known(holder)})"] = f"len({known(holder)}.__dict__) == {len(vars(holder))}"
             watched.add("__dict__")
         for name in sorted(wanted - watched - _BOOKKEEPING):
@@ -262,7 +263,7 @@ class Snapshot:
 
 _BOOKKEEPING = frozenset(
     """__dict__ __weakref__ __builtins__ __spec__ __loader__ __annotations__ __dataclass_fields__ __dataclass_params__
-    __init__ __new__ __repr__ _abc_impl __orig_bases__ __parameters__ __slotnames__""".split()
+    _abc_impl __orig_bases__ __parameters__ __slotnames__""".split()
 )
 
 
@@ -277,17 +278,9 @@ def _contents(cell: types.CellType) -> Any:
         return _ABSENT
 
 
-@functools.cache
-def _is_trusted(module: str) -> bool:
-    package = module.partition(".")[0]
-    if package in sys.stdlib_module_names:  # unless it is a user's module of the same name
-        return (getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix).startswith(sys.base_prefix)
-    return package in _TRUSTED
-
-
 def _is_librarys(kind: type) -> bool:
     # A class made by exec claims to be built in.
-    return _is_trusted(kind.__module__) and not (kind.__module__ == "builtins" and kind.__flags__ & _HEAP_TYPE)
+    return is_trusted(kind.__module__) and not (kind.__module__ == "builtins" and kind.__flags__ & _HEAP_TYPE)
 
 
 def _wrapped_by(item: Any) -> list[Any] | None:
@@ -298,11 +291,13 @@ def _wrapped_by(item: Any) -> list[Any] | None:
         return [] if isinstance(item.__self__, types.ModuleType) else [item.__self__]
     if isinstance(item, functools.partial):
         return [item.func, item.args, item.keywords]
+    if isinstance(item, (staticmethod, classmethod)):
+        return [item.__func__]
     if isinstance(item, property):
-        return [item.fget]
+        return [item.fget, item.fset]
     if isinstance(item, functools.cached_property):
         return [item.func]
-    if callable(item) and _is_trusted(type(item).__module__) and hasattr(item, "__wrapped__"):
+    if callable(item) and is_trusted(type(item).__module__) and hasattr(item, "__wrapped__"):
         return [item.__wrapped__]
     return [] if type(item).__name__ in ("_Function", "_tuplegetter") else None
 
@@ -332,27 +327,11 @@ def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
 @functools.lru_cache(maxsize=1024)
 def _words(code: types.CodeType) -> list[tuple[int | None, str, str]]:
     """The names and strings in `code` other than its local variables, with their lines and opcodes."""
-    steps = (i for i in dis.get_instructions(code) if isinstance(i.argval, str) and "FAST" not in i.opname)
-    return list(dict.fromkeys((i.positions and i.positions.lineno, i.opname, i.argval) for i in steps))
-
-
-@contextlib.contextmanager
-def recording(lines: Lines) -> Iterator[None]:
-    """Note the lines of users' code that run."""
-
-    def on_call(frame: types.FrameType, event: str, arg: Any) -> Any:
-        if _is_trusted(frame.f_globals.get("__name__") or ""):
-            return None
-        lines.setdefault(frame.f_code, set())
-        return on_line
-
-    def on_line(frame: types.FrameType, event: str, arg: Any) -> Any:
-        lines[frame.f_code].add(frame.f_lineno)
-        return on_line
-
-    before = sys.gettrace()
-    sys.settrace(on_call)
-    try:
-        yield
-    finally:
-        sys.settrace(before)
+    words = {}
+    for step in dis.get_instructions(code):
+        texts = [x for x in (step.argval if type(step.argval) is tuple else [step.argval]) if isinstance(x, str)]
+        if "CONST" in step.opname:  # such as "{0.rate}"
+            texts = [word for text in texts for word in re.findall(r"\w+", text)]
+        for word in texts if "FAST" not in step.opname else ():
+            words[step.positions and step.positions.lineno, step.opname, word] = None
+    return list(words)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import threading
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,6 +16,7 @@ from udiff.boxes import Array, Box, Function, needing_numbers, value_of
 from udiff.compiler import small_matrices  # noqa: F401 (it registers lowerings)
 from udiff.compiler.graph import BOOL, F64, NATIVE, Call, Graph, Node, Operand
 from udiff.compiler.lowering import getitem, lowerings
+from udiff.rules import inverses
 from udiff.rules.kinds import name_of, named, rules
 from udiff.tangents import compressed, kernels
 from udiff.tangents.chain import WATCHFUL
@@ -27,14 +29,16 @@ _FROM_SHAPE_ALONE = set(
 _BY_THEIR_RULE = set(
     named("append clip column_stack diff dot hstack inner outer ravel tensordot trace vdot vecdot vstack")
 )
-_SHAPED_BY_SHAPES = {
-    *lowerings,
-    compressed.mended,
-    *named("argmax argmin argsort cumprod einsum partition searchsorted sort std var"),
-    *named("cholesky det eigh eigvalsh norm svd", np.linalg),
+# On floats these cannot fail, and the shapes of their results follow from those of their arguments.
+_HARMLESS = {*lowerings, *named("argmax argmin argsort cumprod einsum partition searchsorted sort std var")} - {
+    *(inverses.solution, np.linalg.solve, np.linalg.inv)
 }
 _CONSUMING = {compressed.mended, compressed.csr_array}
-_KEEP_WEAK = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.positive, np.power, np.square, np.absolute}
+_TOTAL_IN_PYTHON = {np.add, np.subtract, np.multiply}
+
+
+def only_warns() -> bool:
+    return {"warn", "ignore"}.issuperset(np.geterr().values())
 
 
 @functools.cache
@@ -61,12 +65,16 @@ class Trace:
         self.assumes_finite = False
         self.derivatives: list[Node] = []
         self.saw_non_finite = False
-        self.shaped_by_data: list[Node] = []  # results whose shapes are checked even if nothing reads them
+        self.checked: list[Node] = []  # results that may raise or change shape, so are computed even if unread
+        self.thread = threading.get_ident()
         self.failure: str | None = None
 
     def give_up(self, reason: str) -> NoReturn:
         self.failure = self.failure or reason
         raise UntraceableError(reason)
+
+    def refuse_raising(self) -> NoReturn:
+        self.give_up("floating-point errors are set to raise, which compiled code does not")
 
     def require(self, condition: Node) -> None:
         """Later runs may go on only where `condition` holds."""
@@ -80,6 +88,13 @@ class Trace:
 
         def example(x: Any) -> Any:
             if type(x) is not Tracer:
+                if (
+                    self.is_open
+                    and hasattr(x, "__array__")
+                    and type(x) is not np.ndarray
+                    and not isinstance(x, (np.generic, type))
+                ):
+                    self.give_up(f"it computes with a {type(x).__name__}")
                 return x
             found.append(x)
             return x.example.copy() if func in _CONSUMING else x.example
@@ -90,25 +105,35 @@ class Trace:
             return (compute or func)(*examples, **options)
         if any(tracer.trace is not self for tracer in found):
             self.give_up("it uses an array from another trace")
-        errors = np.geterr()
-        if not {"warn", "ignore"}.issuperset(errors.values()) and errors != WATCHFUL:
-            self.give_up("floating-point errors are set to raise, which compiled code does not")
+        if threading.get_ident() != self.thread:
+            self.give_up("it computes in other threads")
+        is_watchful = not only_warns()
+        if is_watchful and np.geterr() != WATCHFUL:
+            self.refuse_raising()
         try:
             ans = (compute or func)(*examples, **options)
         except Exception as error:  # the function may catch it, and no guard would tell
-            if errors != WATCHFUL:
+            if not is_watchful:
                 self.failure = f"{name_of(func)} raised {type(error).__name__}"
             raise
-        if getattr(ans, "size", None) == 0 and func in lowerings:
+        # An integer may be an index or a count, and so may `where` with a mask alone.
+        is_harmless = (func in _HARMLESS or isinstance(getattr(func, "__self__", func), np.ufunc)) and (
+            all(tracer.dtype.kind in "fc" for tracer in found) if func is not np.where else len(args) == 3
+        )
+        if is_harmless and getattr(ans, "size", None) == 0:
             return ans
         node = self._lowered(func, ans, args, kwargs, found)
         if type(node) is tuple:
             return ans._make(Tracer(self, *pair) for pair in zip(node, ans, strict=True))
-        return Tracer(self, node, ans) if node else self._called(func, ans, args, kwargs)
+        return Tracer(self, node, ans) if node else self._called(func, ans, args, kwargs, is_harmless)
 
     def _lowered(self, func: Function, ans: Any, args: tuple[Any, ...], kwargs: dict[str, Any], found: Any) -> Any:
         lowering = lowerings.get(func)
-        if lowering is None or getattr(ans[0] if isinstance(ans, tuple) else ans, "dtype", None) not in NATIVE:
+        if (
+            lowering is None
+            or getattr(ans, "size", 1) == 0
+            or getattr(ans[0] if isinstance(ans, tuple) else ans, "dtype", None) not in NATIVE
+        ):
             return None
         for tracer in found:
             if tracer.node.dtype not in NATIVE or not tracer.node.size:
@@ -117,7 +142,9 @@ class Trace:
             return None
         return lowering(self.graph, ans, *mapped(_node, args), **{name: mapped(_node, x) for name, x in kwargs.items()})
 
-    def _called(self, func: Function, ans: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _called(
+        self, func: Function, ans: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_harmless: bool
+    ) -> Any:
         nodes: list[Node] = []
 
         def operand(x: Any) -> Any:
@@ -137,7 +164,14 @@ class Trace:
         if hasattr(func, "is_opaque") and self.guard:  # a user's code must not run on a path that is not taken
             nodes.append(self.guard)
         is_repeatable = not call.consumes and not hasattr(func, "is_opaque")
-        node = self.graph.add("call", tuple(nodes), (), None, call, (func, repr(call)) if is_repeatable else None)
+        node = self.graph.add(
+            "call",
+            tuple(nodes),
+            (),
+            None,
+            call,
+            (func, _key((call.args, list(call.kwargs.items())))) if is_repeatable else None,
+        )
         if func is compressed.csr_array:
             return Product(self, node, ans)
 
@@ -149,8 +183,8 @@ class Trace:
             if not (type(x) is np.ndarray or isinstance(x, np.generic)) or x.dtype.kind not in "fciub":
                 self.give_up(f"{name_of(func)} returns a {type(x).__name__}")
             part = self.graph.add("result", (node,), x.shape, x.dtype, path)
-            if func not in _SHAPED_BY_SHAPES and not isinstance(getattr(func, "__self__", func), np.ufunc):
-                self.shaped_by_data.append(part)
+            if not is_harmless:
+                self.checked.append(part)
             return Tracer(self, part, x)
 
         return result(ans, ())
@@ -163,12 +197,21 @@ class Trace:
             if example.dtype == BOOL:
                 same = ~(tracer ^ example)
             elif example.dtype in NATIVE and not np.isnan(example).any():
-                same = tracer == example
+                same = np.equal(tracer, example)
+                if example.dtype.kind == "f" and not example.all():  # zero has a sign
+                    same &= np.copysign(1, tracer) == np.copysign(1, example)
             else:
                 same = np.array_equal(tracer, example, equal_nan=True)
             if isinstance(same := np.all(same), Tracer):
                 self.require(same.node)
         return example
+
+
+def _key(item: Any) -> Any:
+    """What makes two calls' constant arguments the same."""
+    if isinstance(item, (tuple, list)):
+        return type(item), *map(_key, item)
+    return repr(item) if isinstance(item, (Operand, slice, int, float, complex, str, np.dtype)) else id(item)
 
 
 def _node(x: Any) -> Any:
@@ -225,7 +268,10 @@ class Tracer(Box):
         return len(self.example)
 
     def __repr__(self) -> str:
-        return f"traced({self.example})" if self.trace.is_open else repr(self.example)
+        return repr(self.trace.pin(self))
+
+    def __str__(self) -> str:
+        return str(self.trace.pin(self))
 
     def _innermost(self) -> Array:
         return self.example
@@ -275,8 +321,15 @@ class Tracer(Box):
         if (dtype := np.result_type(*strong, 1.0)) != F64:
             inputs = [x.astype(dtype) if getattr(x, "is_weak", False) else x for x in inputs]
         result = self.trace.record(ufunc, tuple(inputs), kwargs, compute)
-        if type(result) is Tracer and not strong and not result.shape and ufunc in _KEEP_WEAK:
-            result.is_weak = result.dtype == F64
+        is_pythons = compute is not None or ufunc in (np.negative, np.positive, np.absolute)
+        if type(result) is not Tracer or strong or result.shape or not is_pythons:
+            return result
+        if result.dtype == BOOL:  # Python's bool counts as a number, and NumPy's does not
+            return bool(result)
+        if result.dtype == F64:
+            result.is_weak = True
+            if compute is not None and ufunc not in _TOTAL_IN_PYTHON:  # where NumPy gives inf or NaN, Python does not
+                self.trace.graph.assumed_finite.append(result.node)
         return result
 
     def __getitem__(self, key: Any) -> Any:
@@ -321,6 +374,8 @@ class Tracer(Box):
     __matmul__, __rmatmul__ = _operators(np.matmul, operator.matmul)
     __and__, __rand__ = _operators(np.bitwise_and, operator.and_)
     __or__, __ror__ = _operators(np.bitwise_or, operator.or_)
+    __lshift__, __rlshift__ = _operators(np.left_shift, operator.lshift)
+    __rshift__, __rrshift__ = _operators(np.right_shift, operator.rshift)
     __xor__, __rxor__ = _operators(np.bitwise_xor, operator.xor)
     __lt__, __le__ = _operator(np.less, operator.lt), _operator(np.less_equal, operator.le)
     __gt__, __ge__ = _operator(np.greater, operator.gt), _operator(np.greater_equal, operator.ge)
@@ -335,7 +390,7 @@ class Tracer(Box):
     # Reading a value ties the trace to it.
 
     def __bool__(self) -> bool:
-        return bool(self.trace.pin(self if self.dtype == BOOL or not self.trace.is_open else self != 0))
+        return bool(self.trace.pin(self if self.dtype == BOOL or not self.trace.is_open else np.not_equal(self, 0)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.trace.pin(self), dtype)
