@@ -327,7 +327,7 @@ def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
 @functools.lru_cache(maxsize=1024)
 def _words(code: types.CodeType) -> list[tuple[int | None, str, str]]:
     """The names and strings in `code` other than its local variables, with their lines and opcodes."""
-    words = {}
+    words: dict[tuple[int | None, str, str], None] = {}
     for step in dis.get_instructions(code):
         texts = [x for x in (step.argval if type(step.argval) is tuple else [step.argval]) if isinstance(x, str)]
         if "CONST" in step.opname:  # such as "{0.rate}"

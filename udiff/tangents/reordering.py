@@ -143,11 +143,11 @@ def _folded(weights: Array, shape: Shape) -> Array:
 def product(tangent: Tangent, other: Array, on_left: bool, is_finite: bool, is_kept: bool = False) -> Tangent:
     """`Tangent.product`, put off if it is large. `is_kept` says that nobody will write into `other`."""
     if not tangent.is_reorderable:
-        tangent = tangent.performed()
         inner = tangent.shape[-2 if on_left and len(tangent.shape) > 1 else -1]
-        if (inner < _NARROW and policy.SMALL) or not _is_costly(
-            tangent, other.size * tangent.size // max(inner, 1) ** 2
-        ):
+        if inner < _NARROW and policy.SMALL:
+            return (tangent if type(tangent) is Small else tangent.performed()).product(other, on_left, is_finite)
+        tangent = tangent.performed()
+        if not _is_costly(tangent, other.size * tangent.size // max(inner, 1) ** 2):
             return tangent.product(other, on_left, is_finite)
     if not is_finite:
         return tangent.performed().product(other, on_left, is_finite)

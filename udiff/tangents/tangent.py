@@ -367,6 +367,9 @@ class Small(Tangent):
 
     def product(self, other: Array, on_left: bool, is_finite: bool) -> Tangent:
         if is_finite:
+            data = self.data
+            if type(other) is ndarray is type(data) and other.ndim == 2 == len(self.shape) and other.size <= 64:
+                return from_data(other @ data if on_left else data @ other, self.basis)
             return from_data(left_product(other, self.data) if on_left else right_product(self.data, other), self.basis)
         return super().product(other, on_left, is_finite)
 
