@@ -61,6 +61,8 @@ def out_of_core(client):
 
 
 def main(workers=2):
+    # Dask's default makes every process started later give freed memory straight back, and fault it in again.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
         concurrent.futures.ThreadPoolExecutor(workers) as threads,
