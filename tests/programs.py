@@ -60,11 +60,15 @@ def execute(np, pool, step):
         pool[i] *= np.cos(pool[rest[0]])
 
 
-def run(np, x, steps):
+def arrays_of(np, x, steps):
     pool = [x * 1.0, np.ones(x.shape)]
     for step in steps:
         execute(np, pool, step)
-    return np.concatenate(pool, axis=None)
+    return pool
+
+
+def run(np, x, steps):
+    return np.concatenate(arrays_of(np, x, steps), axis=None)
 
 
 def _keys(shape):

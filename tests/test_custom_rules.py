@@ -90,3 +90,19 @@ def test_bad_rules_are_named():
 def test_stop_gradient():
     assert udiff.grad(lambda x: x * udiff.stop_gradient(x))(3.0) == 3
     assert udiff.hessian(lambda x: x**2 * udiff.stop_gradient({"x": x})["x"])(3.0) == 6
+
+
+def iterated(g):
+    total, rest = 0 * g, g
+    while np.linalg.norm(rest) > 1e-17:
+        total, rest = total + rest, rest / 2
+    return total
+
+
+@pytest.mark.parametrize(
+    "linear_map", [lambda g: 2 * g if np.any(g) else None, lambda g: np.where(abs(g) > 0, 2 * g, 0), iterated]
+)
+def test_a_rule_that_looks_at_its_tangent(linear_map):
+    double = udiff.primitive(lambda a: a * 2)
+    udiff.defjvp(double, lambda ans, a: linear_map)
+    assert_allclose(udiff.jacobian(lambda x: double(x[1:]))(X), 2 * numpy.eye(3)[1:])

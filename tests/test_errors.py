@@ -150,3 +150,14 @@ def test_array_subclasses_are_refused_by_name(make):
         variable([1.0, 2.0]) * other
     with pytest.raises(TypeError, match=type(other).__name__):
         udiff.jacobian(np.sin)(other)
+
+
+def test_a_write_into_plain_integers():
+    with pytest.raises((DroppedDerivativeError, ValueError)) as caught:
+        numpy.array([0, 0])[0] = variable(1.5)
+    assert "integers" in f"{caught.value}{caught.value.__cause__}"
+
+
+def test_a_direction_nested_otherwise():
+    with pytest.raises(TypeError, match="nested"):
+        udiff.hvp(lambda p: p["a"] * p["b"])({"a": 1.0, "b": 1.0}, {"a": 1.0, "c": 0.0})

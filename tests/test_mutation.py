@@ -153,3 +153,12 @@ def test_rectangles_written_into_a_large_grid(order):
     value, matrix = udiff.value_and_jacobian(lambda u: f(udiff.numpy, u), sparse=True)(u)
     assert_array_equal(value, f(numpy, u))
     assert_close(matrix @ direction.ravel(), differences(lambda t: f(numpy, u + t * direction).ravel())(0.0), 1e-8)
+
+
+def test_a_write_through_a_long_column():
+    def f(a):
+        b = a * 1
+        b.T[:1].T[...] *= 3
+        return b.sum()
+
+    assert_array_equal(udiff.grad(f)(numpy.ones((10_000, 2))), numpy.tile([3, 1], (10_000, 1)))

@@ -153,3 +153,8 @@ def hollow(shape: Shape) -> Array:
 
 
 _NOTHING = np.dtype([])
+
+
+def unravelled(positions: Array, shape: Shape) -> tuple[Array, ...]:
+    """`np.unravel_index`, which in NumPy 2.4.6 is wrong for a column of over 8,192 positions."""
+    return tuple(axis.reshape(np.shape(positions))[()] for axis in np.unravel_index(np.ravel(positions), shape))

@@ -11,7 +11,7 @@ import udiff.numpy as np
 from tests.cases import CASES
 from tests.cases.point import X
 from tests.harness import assert_close, packed, storage
-from tests.programs import programs, run
+from tests.programs import arrays_of, programs, run
 from udiff.compiler import native
 
 EXAMPLES = int(os.environ.get("UDIFF_EXAMPLES", "60"))
@@ -45,6 +45,10 @@ def test_every_case(part):
 @given(programs())
 def test_random_programs(program):
     x, steps = program
+    for actual, expected in zip(
+        compiled_result(lambda x: arrays_of(np, x, steps), x + 0.1, x), arrays_of(numpy, x, steps), strict=True
+    ):
+        assert_close(actual, expected, 1e-11)
     f = udiff.value_and_jacobian(lambda x: run(np, x, steps))
     for kind in ("small", "terms"):
         with storage(kind):

@@ -390,6 +390,23 @@ def by_pattern(t):
     return 3 * t
 
 
+def filled(a):
+    b = np.zeros_like(a)
+    b[1] = a[0]
+    return b
+
+
+increment = udiff.primitive(lambda a: a.__iadd__(1))
+weighted = udiff.primitive(lambda options, a: a * options["weight"])
+
+
+def reweighted(a):
+    options = {"weight": 1.0}
+    first = weighted(options, a)
+    options["weight"] = 5.0
+    return first + weighted(options, a)
+
+
 MASKED = numpy.ma.array(X, mask=[0, 1, 0])
 INTEGERS = numpy.array([2, 1, 1])
 
@@ -400,6 +417,11 @@ INTEGERS = numpy.array([2, 1, 1])
         (lambda d: np.concatenate(list(d.values())), [{"a": X, "b": -X}, {"b": -X, "a": X}]),
         (lambda a: len(np.where(a > 1)[0]) * a, [X, X + 1]),
         (lambda k: np.repeat(X, k).sum() * np.repeat(X, k).size, [0 * INTEGERS, INTEGERS, 2 * INTEGERS]),
+        (filled, [X, 2 * X]),
+        (lambda a: numpy.array([a[0] * 2, a[1]]), [X, 2 * X]),
+        (lambda a: increment(a * 1) + a * 1, [X, 2 * X]),
+        (reweighted, [X, 2 * X]),
+        (lambda a: a * scipy.sparse.issparse(udiff.jacobian(np.sin, sparse=True)(a)), [0 * X, X]),
         (is_definite, [numpy.eye(2), -numpy.eye(2)]),
         (lambda a: (a * MASKED).sum(), [X, -X]),
         (lambda t: t * (2 if isinstance(t, float) else 3), [0.0, 1.0]),
@@ -451,3 +473,23 @@ def test_equal_static_arguments_share_a_trace():
     for _ in range(3):
         agrees(g, X, slice(0, 2), numpy.zeros(0), model.__call__)
     assert (g.stats.traces, g.stats.eager_runs) == (1, 0)
+
+
+def test_a_right_hand_side_compiles():
+    for f in (filled, lambda a: numpy.array([a[0] * 2, a[1]]), reweighted):
+        g = udiff.jit(f)
+        agrees(g, X)
+        agrees(g, 2 * X)
+        assert (g.stats.traces, g.stats.eager_runs) == (1, 0)
+
+
+def test_a_closure_over_a_moving_value():
+    assert udiff.grad(lambda q: udiff.jit(udiff.grad(lambda a: (a * a * q).sum()))(X).sum())(2.0) == 2 * X.sum()
+
+
+def test_an_array_in_a_cache():
+    table = functools.lru_cache(lambda n: numpy.ones(n))
+    g = udiff.jit(lambda a: a * table(3))
+    for _ in range(4):
+        agrees(g, X)
+        table(3)[:] *= 2

@@ -324,6 +324,8 @@ class DiffArray(ArrayMethods):
         return complex(self._plain("complex(x)", "Write a + 1j * b, and use NumPy's functions for cmath's."))
 
     def __int__(self) -> int:
+        if self._is_moving() and foreign.is_storing(sys._getframe(1)):
+            self._plain("A write into a plain array of integers", "Make the array with udiff.numpy and dtype=float.")
         return int(self._value())
 
     def __index__(self) -> int:

@@ -58,3 +58,8 @@ def _method_called(code: CodeType, offset: int) -> str | None:
 def is_formatting(caller: FrameType) -> bool:
     """Whether `float(x)` is being asked for by `"%f" % x`, which makes only text of it."""
     return caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2] in _REMAINDERS
+
+
+def is_storing(caller: FrameType) -> bool:
+    """Whether `int(x)` is being asked for by `a[i] = x`."""
+    return dis.opname[caller.f_code.co_code[caller.f_lasti]] in ("STORE_SUBSCR", "STORE_SLICE")

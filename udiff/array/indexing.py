@@ -9,7 +9,7 @@ import numpy as np
 
 from udiff.array.levels import clock
 from udiff.array.state import Carrier, as_value, is_scalar, new, state_of, take_step, wrap
-from udiff.boxes import Array, Box, as_operand, find_box, hollow, innermost, quiet, value_of
+from udiff.boxes import Array, Box, as_operand, find_box, hollow, innermost, quiet, unravelled, value_of
 from udiff.errors import DroppedDerivativeError
 from udiff.rules.creation import converted, require_room
 from udiff.rules.kinds import Step
@@ -126,7 +126,7 @@ def put(array: Carrier, key: Any, value: Any) -> None:
             key = array._steps[1].key
         elif array._steps is not None:
             positions = array._replayed(memory.positions)[key]
-            key = np.unravel_index(positions, memory.shape) if memory.shape else np.asarray(positions.size > 0)
+            key = unravelled(positions, memory.shape) if memory.shape else np.asarray(positions.size > 0)
         memory.write(key, piece)
 
 

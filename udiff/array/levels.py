@@ -25,6 +25,7 @@ _open = {0}
 
 class _Thread(threading.local):
     frame = 0
+    stand_ins: tuple[int, ...] = ()  # the levels at which users' rules are running on zeros
 
 
 current = _Thread()

@@ -13,7 +13,7 @@ import numpy as np
 from udiff.array import indexing
 from udiff.array.dispatch import apply
 from udiff.array.state import Carrier, new, read_only
-from udiff.boxes import Box, Function, Shape, hollow, innermost
+from udiff.boxes import Box, Function, Shape, hollow, innermost, unravelled
 from udiff.errors import DroppedDerivativeError
 from udiff.rules.creation import converted
 from udiff.rules.kinds import Step
@@ -304,7 +304,7 @@ class Flat:
 
     def _key(self, key: Any) -> tuple[Any, ...]:
         if not isinstance(key, (int, np.integer)):
-            return np.unravel_index(np.arange(len(self))[key], self.base.shape or (1,))
+            return unravelled(np.arange(len(self))[key], self.base.shape or (1,))
         return tuple(map(int, np.unravel_index(range(len(self))[key], self.base.shape or (1,))))
 
     def __getitem__(self, key: Any) -> Any:

@@ -12,7 +12,7 @@ from udiff.boxes import Function, quiet
 from udiff.compiler.arguments import as_buffer, fits, flattened, is_input
 from udiff.compiler.graph import Node
 from udiff.compiler.observing import Observation
-from udiff.compiler.results import expression_for
+from udiff.compiler.results import expression_for, settled
 from udiff.compiler.snapshot import Snapshot
 from udiff.compiler.source import Source
 from udiff.compiler.tracer import Trace, Tracer, UntraceableError, only_warns
@@ -54,9 +54,9 @@ class Rehearsal:
         snapshot = Snapshot(self.roots, source, self.observation.lines)
         if refusal := self.refusal or snapshot.refusal:
             raise UntraceableError(refusal)
-        trace, inputs, result = self._traced(careful=False)
+        trace, inputs, result = self._traced(snapshot, careful=False)
         if trace.assumes_finite and trace.saw_non_finite:
-            trace, inputs, result = self._traced(careful=True)
+            trace, inputs, result = self._traced(snapshot, careful=True)
         if not source.holds(snapshot.conditions.values()):
             raise UntraceableError("it changes the state that it reads")
         parameters, known = [f"a{i}" for i in range(len(leaves))], source.known
@@ -66,8 +66,8 @@ class Rehearsal:
         names = {node: as_buffer(parameters[node.detail], leaves[node.detail], source) for node in inputs}
         return source.function(parameters, quiet().run(expression_for, result, self.result, trace, source, names))
 
-    def _traced(self, careful: bool) -> tuple[Trace, list[Node], Any]:
-        trace, observation, inputs, boxed = Trace(careful), Observation(), [], list(self.leaves)
+    def _traced(self, snapshot: Snapshot, careful: bool) -> tuple[Trace, list[Node], Any]:
+        trace, observation, inputs, boxed = Trace(careful, snapshot.seen), Observation(), [], list(self.leaves)
         if not only_warns():
             trace.refuse_raising()
         for position, leaf in enumerate(self.leaves):
@@ -78,8 +78,10 @@ class Rehearsal:
         states = [(x, x._state) for x in boxed if isinstance(x, Carrier)]
         args, kwargs = arguments = self.structure.unflatten(boxed)
         try:
-            with DiffArrayBackend(), np.errstate(all="ignore"), observation.running():  # it has warned once
-                result = self.function(*args, **kwargs)
+            with DiffArrayBackend(), np.errstate(all="ignore"):  # it has warned once
+                with observation.running():
+                    result = self.function(*args, **kwargs)
+                result = settled(result, trace)
         except Exception as error:
             raise UntraceableError(f"tracing it raised {type(error).__name__}: {error}") from None
         finally:

@@ -103,7 +103,14 @@ class Graph:
         if array.size <= TINY:
             return array.tobytes(), array.copy()
         alike = self._tables.setdefault((array.shape, array.dtype, array.flat[:: array.size // 16].tobytes()), [])
-        kept = next((other for other in alike if np.array_equal(other, array, array.dtype.kind in "fc")), None)
+        kept = next(
+            (
+                other
+                for other in alike
+                if other.tobytes("A") == array.tobytes("A") and other.flags.fnc == array.flags.fnc
+            ),
+            None,
+        )
         if kept is None:
             kept = array.copy(order="K")
             alike.append(kept)

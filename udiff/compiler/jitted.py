@@ -22,6 +22,10 @@ MAX_PATHS = 8
 """Traces kept for one signature, each with its own guards."""
 CALLS_PER_TRACE = 64
 """Once the first `MAX_PATHS` traces are spent, the wait for another, which doubles each time."""
+_UNSETTLED = (
+    "its guards or the state that it reads keep changing; math's functions and plain NumPy's asarray and zeros "
+    "guard every number that they get, and their twins in udiff do not"
+)
 
 
 @dataclass
@@ -116,9 +120,7 @@ class Jitted:
             self._arity = -1
         signature.misses_in_a_row += 1
         if not signature.may_trace:
-            return self._eagerly(
-                signature.refusal or "its guards or the state that it reads keep changing", args, kwargs
-            )
+            return self._eagerly(signature.refusal or _UNSETTLED, args, kwargs)
         signature.traces += 1
         signature.calls_since_trace = 0
         rehearsal = Rehearsal(self._function, args, kwargs)

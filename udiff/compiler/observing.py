@@ -75,6 +75,7 @@ class Observation:
             self._is_importing = True
             return self._on_import
         if not is_trusted(module):
+            frame.f_trace = self._on_step  # Python 3.13 heeds the next line only after this one
             frame.f_trace_opcodes = True
             self.lines[frame.f_code].add(frame.f_lineno)
             return self._on_step

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from udiff import blocks, loops
+from udiff.array.state import read_only
 from udiff.boxes import Array, Function, quiet
 from udiff.compiler import native
 from udiff.compiler.emit import IDENTITIES, emitted
@@ -228,6 +229,7 @@ class Program:
                 array = array or (
                     self._array(self.schedule.copies[key]) if key in self.schedule.copies else self.value(arg)
                 )
+                array = f"{source.known(read_only)}({array})" if hasattr(call.func, "is_opaque") else array
                 return f"{array}[()]" if item.is_scalar else array
             if type(item) in (tuple, list):
                 items = "".join(f"{spelled(x)}, " for x in item)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from udiff.array.state import Carrier
-from udiff.boxes import find_box, value_of
+from udiff.boxes import as_array, find_box, value_of
 from udiff.compiler.arguments import flattened
 from udiff.compiler.graph import BOOL, NATIVE, TINY, Call, Graph, Node, Operand, reachable, strides_of
 from udiff.compiler.optimise import finite_tests, optimised
@@ -21,10 +21,17 @@ _PYTHONS = (bool, int, float, complex)
 _PLAIN = (*_PYTHONS, type(None), str, bytes, np.generic)
 
 
+def settled(result: Any, trace: Trace) -> Any:
+    """`result` with tracers and plain values for leaves. This records pending writes, so the trace must be open."""
+    leaves, structure = flattened(result)
+    if trace.products > len({id(leaf) for leaf in leaves if isinstance(leaf, Product)}):
+        raise UntraceableError("it computes with a sparse Jacobian")
+    return structure.unflatten([_unboxed(leaf, trace) for leaf in leaves])
+
+
 def expression_for(result: Any, eager: Any, trace: Trace, source: Source, inputs: dict[Node, str]) -> str:
     """Write the statements that compute `result`, and return the expression for it, typed as `eager` is."""
     (leaves, structure), (models, expected) = flattened(result), flattened(eager)
-    leaves = [_unboxed(leaf, trace) for leaf in leaves]
     if structure != expected or not all(map(_agree, leaves, models)):
         raise UntraceableError("its result depends on the types of its arguments")
     computed = iter(
@@ -93,8 +100,7 @@ def _unboxed(leaf: Any, trace: Trace) -> Any:
     if isinstance(leaf, Product):
         return leaf
     if find_box((leaf,)) is not None:
-        if type(leaf) is np.ndarray:
-            raise UntraceableError("it returns an array of objects")
+        leaf = as_array(leaf)  # plain NumPy makes an array of objects from traced scalars
         if isinstance(leaf, Carrier) and leaf._has_derivative():
             raise UntraceableError("it returns a DiffArray with derivatives")
         leaf = value_of(leaf)

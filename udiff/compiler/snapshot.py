@@ -9,6 +9,7 @@ import dis
 import enum
 import fractions
 import functools
+import gc
 import logging
 import operator
 import pathlib
@@ -62,7 +63,7 @@ class Snapshot:
         self._may_read_derivatives = hasattr(roots[0], "packs_derivatives")
         self.conditions: dict[str, str] = {}  # by the expression that they test
         self.refusal: str | None = None
-        self._seen: dict[int, Any] = {}
+        self.seen: dict[int, Any] = {}
         self._codes: set[types.CodeType] = set()
         self._names: set[str] = set()
         self._holders: list[tuple[Any, set[str]]] = []  # with the attributes watched so far
@@ -76,7 +77,7 @@ class Snapshot:
             self._refuse(f"it runs {code.co_qualname} by a route that cannot be followed")
 
     def _has_room(self) -> bool:
-        count = len(self.conditions) + len(self._seen)
+        count = len(self.conditions) + len(self.seen)
         if count > MAX_ITEMS:
             self._refuse(f"it reaches more than {MAX_ITEMS:,} objects")
         return not self.refusal or count < MAX_ITEMS // 20
@@ -113,9 +114,9 @@ class Snapshot:
         self.conditions[place] = f"(type(x := {place}) is {known(np.ndarray)} and {layout} and {same})"
 
     def _visit(self, item: Any, label: str) -> None:
-        if type(item) in _NUMBERS or isinstance(item, _UNCHANGING) or item is _ABSENT or id(item) in self._seen:
+        if type(item) in _NUMBERS or isinstance(item, _UNCHANGING) or item is _ABSENT or id(item) in self.seen:
             return
-        self._seen[id(item)] = item
+        self.seen[id(item)] = item
         name = self.source.known(item)
         if isinstance(item, Carrier):
             self._visit_diffarray(item, label)
@@ -298,7 +299,9 @@ def _wrapped_by(item: Any) -> list[Any] | None:
     if isinstance(item, functools.cached_property):
         return [item.func]
     if callable(item) and is_trusted(type(item).__module__) and hasattr(item, "__wrapped__"):
-        return [item.__wrapped__]
+        held = gc.get_referents(item) if hasattr(item, "cache_info") else []  # what lru_cache will return
+        held += [x for cache in held if type(cache) is dict for x in cache.values()]
+        return [item.__wrapped__, *(x for x in held if type(x) in (np.ndarray, list, tuple))]
     return [] if type(item).__name__ in ("_Function", "_tuplegetter") else None
 
 

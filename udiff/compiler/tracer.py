@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import operator
@@ -11,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from udiff.array.dispatch import evaluators, mapped
-from udiff.array.state import wrap
+from udiff.array.state import read_only, wrap
 from udiff.boxes import Array, Box, Function, needing_numbers, value_of
 from udiff.compiler import small_matrices  # noqa: F401 (it registers lowerings)
 from udiff.compiler.graph import BOOL, F64, NATIVE, Call, Graph, Node, Operand
@@ -57,8 +58,10 @@ class UntraceableError(BaseException):
 class Trace:
     """The record of one run."""
 
-    def __init__(self, careful: bool) -> None:
+    def __init__(self, careful: bool, watched: dict[int, Any] | None = None) -> None:
         self.graph = Graph()
+        self.watched = watched or {}  # the objects whose changes are noticed, by their ids
+        self.products = 0
         self.careful = careful  # whether slopes may be infinite anywhere
         self.is_open = True
         self.guard: Node | None = None
@@ -97,7 +100,13 @@ class Trace:
                     self.give_up(f"it computes with a {type(x).__name__}")
                 return x
             found.append(x)
-            return x.example.copy() if func in _CONSUMING else x.example
+            return (
+                x.example.copy()
+                if func in _CONSUMING
+                else read_only(x.example)
+                if hasattr(func, "is_opaque")
+                else x.example
+            )
 
         examples = mapped(example, args)
         options = {name: mapped(example, x) for name, x in kwargs.items()}
@@ -154,8 +163,8 @@ class Trace:
                 nodes.append(self.graph.constant(x))
             elif callable(x) and not isinstance(x, (type, np.ufunc)) and not hasattr(func, "is_opaque"):
                 self.give_up(f"{name_of(func)} calls back into the function")
-            else:
-                return x
+            else:  # the function may go on to change an object of its own
+                return copy.deepcopy(x, dict(self.watched)) if hasattr(func, "is_opaque") else x
             return Operand(len(nodes) - 1, not isinstance(getattr(x, "example", x), np.ndarray))
 
         call = Call(
@@ -173,6 +182,7 @@ class Trace:
             (func, _key((call.args, list(call.kwargs.items())))) if is_repeatable else None,
         )
         if func is compressed.csr_array:
+            self.products += 1
             return Product(self, node, ans)
 
         def result(x: Any, path: tuple[int, ...]) -> Any:

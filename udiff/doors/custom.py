@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from udiff.array.dispatch import Args, Keywords, attach, evaluators, mapped, split, top_level
+from udiff.array import levels
+from udiff.array.dispatch import Args, Keywords, attach, evaluators, mapped, on_values, split, top_level
 from udiff.array.state import Carrier, as_value, read_only, wrap
 from udiff.boxes import Array, Box, Function, as_array, find_box, frozen, innermost, overridable, quiet, value_of
 from udiff.doors.unumpy_names import numpy_callable
 from udiff.errors import NoRuleError
 from udiff.rules import kinds
-from udiff.rules.kinds import Rule, name_of
+from udiff.rules.kinds import Constant, Rule, name_of, named
 from udiff.tangents import Tangent, from_data, merging, parts, zero
 from udiff.tangents.basis import union
 
@@ -183,12 +184,15 @@ def _custom(rule: Custom, func: Function, args: Args, kwargs: Keywords) -> Any:
         result = rule.push(func, _guarded(ans), _guarded(values), stand_ins, kwargs)
         return list(result or [None] * len(ans)) if isinstance(ans, (tuple, list)) else [result]
 
+    outer, levels.current.stand_ins = levels.current.stand_ins, (*levels.current.stand_ins, level)
     try:
         pushed = [
             _tangent_of(x, level) for x in quiet().run(push, mapped(lambda t: t and _stand_in(t, level), tangents))
         ]
     except (TypeError, AttributeError, ValueError):
         pushed = quiet().run(_by_direction, push, tangents)
+    finally:
+        levels.current.stand_ins = outer
     for tangent, result in zip(pushed, ans if isinstance(ans, (tuple, list)) else [ans], strict=True):
         if tangent is not None and (
             tangent.ndim > result.ndim
@@ -259,12 +263,30 @@ def _by_direction(push: Function, tangents: Sequence[Any]) -> list[Tangent | Non
         directions = mapped(lambda t: t and frozen(data[id(t)][k]), tangents)
         return [x if x is None else _settled(as_array(x)) for x in push(directions)]
 
-    results = zip(*map(along, range(basis.size)), strict=True)
-    return [None if rows[0] is None else from_data(_settled(np.stack(rows)), basis) for rows in results]
+    def gathered(rows: Sequence[Any]) -> Tangent | None:
+        model = next((row for row in rows if row is not None), None)  # a rule may give None for some directions
+        if model is None:
+            return None
+        return from_data(_settled(np.stack([np.zeros(model.shape) if row is None else row for row in rows])), basis)
+
+    return [*map(gathered, zip(*map(along, range(basis.size)), strict=True))]
 
 
 def _settled(x: Array) -> Array:
     return as_value(x._own_state()) if isinstance(x, Carrier) else frozen(x)
 
 
-evaluators[Custom] = _custom
+def _constant(rule: Constant, func: Function, args: Args, kwargs: Keywords) -> Any:
+    """A test or a step on a stand-in would see its value, zero, and not the tangent."""
+    if (
+        levels.current.stand_ins
+        and not rule.creates
+        and func not in _OF_THE_TYPE
+        and top_level(args) in levels.current.stand_ins
+    ):
+        raise _NeedsNumbers
+    return on_values(rule, func, args, kwargs)
+
+
+_OF_THE_TYPE = set(named("can_cast iscomplexobj isrealobj isscalar ndim result_type shape size"))
+evaluators[Custom], evaluators[Constant] = _custom, _constant

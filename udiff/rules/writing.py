@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, value_of
+from udiff.boxes import Array, unravelled, value_of
 from udiff.rules.creation import require_room
 from udiff.rules.kinds import Operand, composite
 from udiff.rules.rearranging import index_along
@@ -26,7 +26,7 @@ def _copyto(dst: Any, src: Operand, casting: Any = "same_kind", where: Operand =
 
 def _write_flat(a: Array, positions: Array, values: Array) -> None:
     if a.ndim:
-        a[np.unravel_index(positions, a.shape)] = values
+        a[unravelled(positions, a.shape)] = values
     elif positions.size:
         a[...] = values[-1]
 

@@ -135,16 +135,21 @@ def hessian(
     return _named(_jacobian(jacobian(f, argnums, has_aux), argnums, has_aux, sparse, plan, False, False), "hessian", f)
 
 
+def _require_alike(inputs: Tree, directions: Tree) -> None:
+    labels = range(len(inputs.leaves))
+    if len(labels) != len(directions.leaves) or (
+        inputs.rebuild is not directions.rebuild and inputs.rebuild(labels) != directions.rebuild(labels)
+    ):
+        raise TypeError("There must be one tangent for each argument, nested in the same way.")
+
+
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> tuple[Any, ...]:
     """`(f(*primals), its derivative along tangents)`, and `aux` after them if `has_aux`."""
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp takes tuples of arguments and of their tangents: jvp(f, (x,), (v,)).")
     inputs, directions = flatten(tuple(primals), is_list_of_numbers), flatten(tuple(tangents), is_list_of_numbers)
-    rebuild, count = inputs.rebuild, len(inputs.leaves)
-    if count != len(directions.leaves) or (
-        rebuild is not directions.rebuild and rebuild(range(count)) != directions.rebuild(range(count))
-    ):
-        raise TypeError("jvp needs one tangent for each argument, nested in the same way.")
+    _require_alike(inputs, directions)
+    rebuild = inputs.rebuild
     values, seeds = seeded(inputs.leaves, directions.leaves)
     done = run(lambda leaves: f(*rebuild(leaves)), values, seeds, has_aux)
     if len(done.outputs) == 1:
@@ -157,7 +162,11 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: b
 def _along(f: Function, argnums: Argnums, args: Any, kwargs: Any, direction: Any, has_aux: bool = False) -> Any:
     """The derivative of `f` along one direction in the chosen arguments; ones if it is None."""
     inputs, substituted = chosen(args, argnums)
-    directions = [1.0] * len(inputs.leaves) if direction is None else flatten(direction, is_list_of_numbers).leaves
+    directions = [1.0] * len(inputs.leaves)
+    if direction is not None:
+        given = flatten(direction, is_list_of_numbers)
+        _require_alike(inputs, given)
+        directions = given.leaves
     _, *rest = jvp(lambda *leaves: f(*substituted(list(leaves)), **kwargs), inputs.leaves, directions, has_aux)
     return tuple(rest) if has_aux else rest[0]
 
