@@ -20,6 +20,7 @@ from tests.harness import assert_close, packed
 from tests.test_scipy_through import PROBLEMS, P
 from udiff.scipy import linalg, special
 from udiff.scipy.sparse.linalg import spsolve
+from udiff.scipy.spatial import distance
 
 
 def test_what_has_no_twin_is_scipys_own():
@@ -42,7 +43,9 @@ def test_a_submodule_of_a_twin_can_be_imported():
     assert dgetrf is scipy.linalg.lapack.dgetrf
 
 
-@pytest.mark.parametrize("name", ["optimize", "integrate", "linalg", "special", "fft", "sparse.linalg"])
+@pytest.mark.parametrize(
+    "name", ["optimize", "integrate", "linalg", "special", "fft", "sparse.linalg", "spatial.distance"]
+)
 def test_twins_have_scipys_signatures(name):
     module, original = (importlib.import_module(f"{package}.{name}") for package in ("udiff.scipy", "scipy"))
     twins = {name: twin for name, twin in vars(module).items() if name in original.__all__ and callable(twin)}
@@ -128,6 +131,31 @@ def test_logsumexp_at_ties_and_infinities(any_storage):
     assert_close(gradients, [[0.5, 0.5], [1, 0], [1, 0], [0, 0]], 0)
     assert_close(udiff.hessian(special.logsumexp)(x[0]), [[0.25, -0.25], [-0.25, 0.25]], 0)
     assert_close(udiff.grad(lambda x: special.logsumexp(x, b=[0, 2]))(np.array([1e4, 0])), [0, 1], 0)
+
+
+def test_points_that_coincide():
+    points = np.array([[0.0, 0], [0, 0], [3, 4]])
+    expected = [[-0.6, -0.8], [-0.6, -0.8], [1.2, 1.6]]
+    assert_close(udiff.grad(lambda x: distance.pdist(x).sum())(points), expected, 1e-15)
+    assert_close(udiff.grad(lambda x: distance.cdist(x, x).sum() / 2)(points), expected, 1e-15)
+    curvature = udiff.hessian(lambda x: distance.cdist(x[None], points, "sqeuclidean").sum())(points[0])
+    assert_close(curvature, 6 * np.eye(2), 0)
+
+
+def test_a_weight_of_zero():
+    slopes = udiff.jacobian(lambda w: distance.pdist([[0, 0], [0, 0], [3, 4]], w=w))(np.array([0.0, 1]))
+    assert_close(slopes, [[0, 0], [9 / 8, 2], [9 / 8, 2]], 1e-15)
+
+
+def test_what_the_distances_refuse():
+    with pytest.raises(udiff.NoRuleError, match="canberra"):
+        udiff.jacobian(lambda x: distance.pdist(x, "canberra"))(X)
+    with pytest.raises(udiff.NoRuleError, match="in p"):
+        udiff.jacobian(lambda p: distance.pdist(X, "minkowski", p=p))(3.0)
+    with pytest.raises(udiff.DroppedDerivativeError):
+        udiff.jacobian(lambda x: distance.pdist(x, out=np.empty(3)))(X)
+    with pytest.raises(ValueError, match="same number of columns"):
+        udiff.jacobian(lambda x: distance.cdist(x, x.T))(X)
 
 
 @pytest.mark.parametrize("name", CASES)

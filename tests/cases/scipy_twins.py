@@ -7,8 +7,10 @@ from tests.cases.point import GRID, MASK, C, cplx, cube, spd, square
 from tests.harness import needs_numbers
 from udiff.scipy import fft, integrate, linalg, special
 from udiff.scipy.sparse.linalg import spsolve
+from udiff.scipy.spatial import distance
 
 SHUFFLE = [2, 0, 1]  # makes LU pivot
+METRICS = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine", "correlation"]
 
 
 def stack(np, matrix, x):
@@ -35,7 +37,6 @@ def knots(np, x):
 CASES = {
     "solve": lambda np, x: linalg.solve(square(x)[SHUFFLE], x[:, 3], overwrite_a=True, overwrite_b=True),
     "solve, transposed": lambda np, x: linalg.solve(square(x), x, transposed=True),
-    "solve, stacked": lambda np, x: linalg.solve(stack(np, square, x), x[:, 3]),
     "solve, constant matrix": lambda np, x: linalg.solve(square(C), cplx(x)),
     "solve, by a number": lambda np, x: linalg.solve(x[0, 0], x[1]),
     "solve, positive": lambda np, x: linalg.solve(
@@ -73,7 +74,7 @@ CASES = {
         linalg.lu_solve((square(cplx(x)), numpy.array([2, 2, 2])), x, trans) for trans in range(3)
     ],
     "expm": lambda np, x: [linalg.expm(square(cplx(x)) * 1j), linalg.expm(np.stack([x[:, :3], -3 * square(x)]))],
-    "sqrtm": lambda np, x: [linalg.sqrtm(stack(np, square, x)), linalg.sqrtm(square(cplx(x)))],
+    "sqrtm": lambda np, x: [linalg.sqrtm(square(x)), linalg.sqrtm(square(cplx(x)))],
     "sqrtm, complex eigenvalues": lambda np, x: linalg.sqrtm(x[:2, :2] + numpy.array([[1, 3], [-3, 1]])),
     "spsolve": lambda np, x: [spsolve(scipy.sparse.csr_array(square(C * MASK)), b) for b in (x[:, 0] ** 2, cplx(x))],
     "logsumexp": lambda np, x: [
@@ -85,6 +86,11 @@ CASES = {
         *special.logsumexp(cplx(x), axis=0, return_sign=True),
     ],
     "softmax": lambda np, x: [special.softmax(x), special.softmax(cube(x), 0), special.log_softmax(x, axis=-1)],
+    "cdist": lambda np, x: [distance.cdist(x, C[:2] * x[1:], metric) for metric in METRICS],
+    "cdist, weighted": lambda np, x: [distance.cdist(x[:2], C.tolist(), metric, w=x[2]) for metric in METRICS],
+    "cdist, to itself": lambda np, x: [distance.cdist(x, x, metric) for metric in METRICS],
+    "pdist": lambda np, x: [distance.pdist(x, "Cosine"), distance.pdist(x, "minkowski", p=3, w=[1, 0, 2, 3])],
+    "squareform": lambda np, x: [distance.squareform(distance.pdist(x)), distance.squareform(x[:, :3], checks=False)],
     "fft": lambda np, x: fft.fftshift(fft.dst(x**2, 3), axes=1),
     "trapezoid": lambda np, x: [
         integrate.trapezoid(x, knots(np, x)),
@@ -102,4 +108,7 @@ CASES = {
     "romb": lambda np, x: [integrate.romb(x.ravel()[:9] ** 2, x[2, 3]), integrate.romb(x, axis=0)],
     "fixed_quad": lambda np, x: integrate.fixed_quad(lambda t, p: np.sin(p * t), x[0, 0], x[1, 1], (x[2, 2],))[0],
 }
+if numpy.lib.NumpyVersion(scipy.__version__) >= "1.16.0":  # earlier versions take no stacks
+    CASES["solve, stacked"] = lambda np, x: linalg.solve(stack(np, square, x), x[:, 3])
+    CASES["sqrtm, stacked"] = lambda np, x: linalg.sqrtm(stack(np, square, x))
 CASES = {name: needs_numbers(case) for name, case in CASES.items()}
