@@ -173,7 +173,7 @@ def test_badly_scaled_equations_are_not_singular():
         lambda p: optimize.root(lambda x: x**2 + p, 3.0).x,
         lambda p: optimize.fsolve(lambda x: np.exp(x) - p, 9.0, maxfev=4),
         lambda p: optimize.brentq(lambda x: x**3 - p, 0, 90, maxiter=2, disp=False),
-        lambda p: optimize.brentq(lambda x: x + np.sign(x - p) - 1.5 * p, 0, 9),
+        lambda p: optimize.brentq(lambda x: x + np.sign(x - 1) - 1.5 * p, 0, 9),
         lambda p: optimize.newton(lambda x: x**3 - p, 90.0, maxiter=2, disp=False),
         lambda p: optimize.newton(lambda x: x**3 - p, [1.0, 90.0], maxiter=5),
         lambda p: optimize.fixed_point(lambda x: x + p, 1.0, method="iteration"),

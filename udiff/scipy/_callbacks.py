@@ -9,6 +9,7 @@ from udiff.array import levels
 from udiff.array.seeds import Seed, independent
 from udiff.array.state import Carrier
 from udiff.boxes import Array, Box, Function, as_array, find_box, is_moving, quiet, value_of
+from udiff.scipy._switches import Lookout
 from udiff.tangents import Tangent
 from udiff.transforms.forward import run
 
@@ -55,23 +56,29 @@ def as_tuple(args: Any) -> tuple[Any, ...]:
 
 
 class Watch:
-    """Notes whether any derivative reaches a solve. One that comes by closure shows only in results."""
+    """Notes whether any derivative reaches a solve. One that comes by closure shows in results, or at a switch."""
 
     def __init__(self, *inputs: Any) -> None:
-        self.is_moving = bool(moving_arrays(inputs))
+        self._has_moving_input = bool(moving_arrays(inputs))
         self.example: Array = None  # the first result that carried a derivative
+        self.lookout = Lookout()
+
+    @property
+    def is_moving(self) -> bool:
+        return self._has_moving_input or self.example is not None or self.lookout.has_seen()
 
     def plain(self, func: Any) -> Any:
         """`func` with plain results. What is not a Python callable stays an argument like any other."""
         if not callable(func):
             return numbers(func)
+        sampled = self.lookout.sampling(func)
 
         def watched(*args: Any) -> Any:
-            result = func(*args)
+            result = sampled(*args)
             if find_box((result,)) is None:
                 return result
             if self.example is None and (arrays := moving_arrays(result)):
-                self.is_moving, self.example = True, arrays[0]._frozen()
+                self.example = arrays[0]._frozen()
             return numbers(result)
 
         return watched
@@ -79,7 +86,7 @@ class Watch:
 
 def unwatched(func: Any) -> Any:
     """For a function that only guides the search, such as a Jacobian: its derivatives do not matter."""
-    return Watch().plain(func)
+    return (lambda *args: numbers(func(*args))) if callable(func) else numbers(func)
 
 
 def compiled_when_hot(func: Function) -> Function:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def solve_ivp(
         return result
     if not result.success:
         raise unconverged("solve_ivp", result.message)
-    problem = Problem(fun, () if args is None else tuple(args), vectorized, method, options, layout)
+    problem = Problem(fun, () if args is None else tuple(args), vectorized, method, options, layout, watch.lookout)
     with DiffArrayBackend():
         if watch.example is not None:
             layout.settled(lambda: layout.pack(watch.example))
@@ -65,11 +66,13 @@ def _plain_event(event: Function, watch: Watch) -> Function:
 def _differentiate(result: Any, problem: Problem, t_span: Any, y0: Array, t_eval: Any, events: Any) -> None:
     """Give the fields of SciPy's result their derivatives."""
     (t0, tf), (start, stop) = map(as_array, t_span), map(float, numbers(list(t_span)))
+    last_state = result.y[:, -1] if t_eval is None else None
     if result.status == 1:
-        stop = max((t for found in result.t_events for t in found), key=lambda t: abs(t - start))
+        found = zip(itertools.chain(*result.t_events), itertools.chain(*result.y_events), strict=True)
+        stop, last_state = max(found, key=lambda event: abs(event[0] - start))
     y0 = advanced(problem.slope, t0 if orders(t0) > 1 else start, y0, start - t0)
     needs_any_time = bool(events) or result.sol is not None or start == stop
-    rows_at = problem.integrated(start, stop, y0, result, None if needs_any_time else result.t)
+    rows_at = problem.integrated(start, stop, y0, result, None if needs_any_time else result.t, last_state)
 
     def states(t: Array, values: Array) -> Array:
         """The states at times that may move themselves, as columns."""

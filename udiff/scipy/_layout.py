@@ -30,8 +30,13 @@ class Layout:
         self._horizon = variables._next_column[0]
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """The rows as a grid with an axis for each level, along which the value comes first."""
+        return tuple(1 + basis.size for level, basis in reversed(self._bases.items()) if not _holds_marks(level))
+
+    @property
     def rows(self) -> int:
-        return math.prod(1 + basis.size for level, basis in self._bases.items() if not _holds_marks(level))
+        return math.prod(self.shape)
 
     def product_rule(self) -> Array:
         """Three arrays `i, j, k`: row `i` of a product sums row `j` of one factor times row `k` of the other."""

@@ -1,6 +1,7 @@
 """`quad`: the integral of each derivative of the integrand, and Leibniz's terms for what moves the ends."""
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -14,6 +15,7 @@ from udiff.rules.equivalents import with_value
 from udiff.scipy._callbacks import Watch, as_tuple, moving_arrays, numbers
 from udiff.scipy._flow import advanced
 from udiff.scipy._implicit import unconverged
+from udiff.scipy._jumps import Search
 from udiff.scipy._layout import Layout
 from udiff.scipy._mirror import like, named_options
 
@@ -24,7 +26,8 @@ _TOLERANCE = 1.49e-8  # SciPy's default
 def quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, *more: Any, **named: Any) -> Any:
     """The integral has derivatives in `a`, `b`, `args` and whatever `func` closes over.
 
-    If the integrand has a jump or a kink whose place moves, name that place in `points`.
+    If the integrand has a jump or a kink whose place moves, name that place in `points`. An error says
+    when that is needed.
     """
     args, options, layout = as_tuple(args), named_options(scipy.integrate.quad, 5, more, named), Layout()
     plain = {name: numbers(option) for name, option in options.items()}
@@ -36,8 +39,6 @@ def quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, *more:
     if not watch.is_moving:
         # Only the form without full_output gives SciPy's warning.
         return (value, error, *report) if full_output else solve(0, **plain) if _complaint(report) else (value, error)
-    if complaint := _complaint(report):
-        raise unconverged("quad", complaint)
     points = [] if options.get("points") is None else list(options["points"])
     if not is_python or moving_arrays(options.get("wvar")):
         raise NoRuleError("quad has derivatives only for a Python function, and none in wvar. Write it out in Python.")
@@ -50,9 +51,32 @@ def quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, *more:
     def integrand(x: Any) -> Array:
         return as_array(func(x, *args)).reshape(())
 
+    visited: set[float] = set()
+
+    @watch.lookout.sampling
+    def sampled(x: float) -> Array:
+        visited.add(x)
+        return integrand(x)
+
+    def rows(kinks: list[float]) -> Array:
+        return layout.settled(lambda: _integrated(sampled, layout, (low, *kinks, high), value, plain))
+
     with DiffArrayBackend():
         layout.settled(lambda: layout.pack(0.0 if watch.example is None else watch.example))
-        total = layout.unpack(layout.settled(lambda: _integrated(integrand, layout, low, high, value, plain)))
+        found, failure = None, None
+        try:
+            if complaint := _complaint(report):
+                scipy.integrate.quad(lambda x: numbers(sampled(x)), low, high, (), True, **plain)  # for the search
+                raise unconverged("quad", complaint)
+            found = rows([])
+        except RuntimeError as unsolved:
+            failure = unsolved  # a jump is a cause with better advice, and a kink one with a cure
+        kinks = _kinks(integrand, visited, low, high, points) if watch.lookout.has_seen() else []
+        if kinks and not complaint and not (plain.get("weight") or "").startswith("alg"):
+            found = rows(kinks)  # SciPy's estimate of the error can overlook the jump of a derivative
+        elif failure:
+            raise failure
+        total = layout.unpack(found)
         direction = 1 if low <= high else -1
         inner = {float(numbers(point)): point for point in points if min(low, high) < numbers(point) < max(low, high)}
         edges = [(b, -direction, 1), (a, direction, -1)]
@@ -65,6 +89,24 @@ def quad(func: Any, a: Any, b: Any, args: Any = (), full_output: Any = 0, *more:
     return (total, error, *report) if full_output else (total, error)
 
 
+def _kinks(integrand: Function, visited: set[float], a: float, b: float, points: list[Any]) -> list[float]:
+    """Where only the highest derivatives jump, in order from `a` to `b`. It raises if a lower one does and moves."""
+    low, high = sorted((a, b))
+    places = [x for x in visited if low < x < high]
+    if not places:
+        return []
+    # SciPy's nodes stop short of the limits, at which the integrand need not be defined.
+    ends = [(low, min(places)), (high, max(places))]
+    places += [x for end, node in ends if math.isfinite(end) and (x := float(end + 1e-6 * (node - end))) != end]
+    kinks = Search(integrand, float, places).refuse_jumps(
+        "The integrand of quad has a {} at {:.6g}, whose place moves",
+        "Name the place in points=, computed from the parameters; or split the integral there; or use a smooth form.",
+        [float(numbers(point)) for point in points if moving_arrays(point)],
+    )
+    apart = [x for x, following in itertools.pairwise([*kinks, high]) if not math.isclose(x, following)]
+    return sorted(apart, reverse=bool(b < a))
+
+
 def _complaint(report: list[Any]) -> str:
     """What SciPy's full output says went wrong, if anything did."""
     if "real" in report[0]:
@@ -72,7 +114,9 @@ def _complaint(report: list[Any]) -> str:
     return report[1] if len(report) > 1 else ""
 
 
-def _integrated(integrand: Function, layout: Layout, a: float, b: float, value: Any, options: dict[str, Any]) -> Array:
+def _integrated(
+    integrand: Function, layout: Layout, edges: tuple[float, ...], value: Any, options: dict[str, Any]
+) -> Array:
     """Each row has its own control of the error, and they share the points that they have in common."""
     samples: dict[float, list[Any]] = {}
 
@@ -82,8 +126,10 @@ def _integrated(integrand: Function, layout: Layout, a: float, b: float, value: 
         return samples[x][row]
 
     def integral(row: int, epsabs: float) -> tuple[Any, float, str]:
-        result, error, *report = scipy.integrate.quad(sample, a, b, (row,), True, **{**options, "epsabs": epsabs})
-        return result, abs(error), _complaint(report)
+        own = {**options, "epsabs": epsabs}
+        pieces = [scipy.integrate.quad(sample, a, b, (row,), True, **own) for a, b in itertools.pairwise(edges)]
+        results, errors, complaints = zip(*((x, abs(e), _complaint(report)) for x, e, *report in pieces), strict=True)
+        return sum(results), sum(errors), max(complaints)
 
     epsabs, epsrel = options.get("epsabs", _TOLERANCE), options.get("epsrel", _TOLERANCE)
     integral(0, epsabs)  # shows the layout every parameter, and the size of each row

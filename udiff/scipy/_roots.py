@@ -7,14 +7,34 @@ import numpy as np
 import scipy.optimize
 
 from udiff.boxes import Array, Function, as_array
+from udiff.doors.backend import DiffArrayBackend
 from udiff.scipy._callbacks import Watch, as_tuple, numbers, unwatched
 from udiff.scipy._implicit import implicit, unconverged
+from udiff.scipy._jumps import Search
 from udiff.scipy._mirror import like
+from udiff.scipy._switches import Lookout
 
 
-def _moved(solver: str, f: Function, root: Any, args: tuple[Any, ...]) -> Array:
-    plain_args = numbers(args)
-    return implicit(solver, lambda x: f(x, *args), np.asarray(root)[()], lambda x: f(x, *plain_args))
+def _moved(solver: str, f: Function, root: Any, args: tuple[Any, ...], xtol: float = 0.0, rtol: float = 1e-8) -> Array:
+    """`root` with its derivatives. The tolerances say how far it may be from where the sign changes."""
+    plain_args, root, lookout = numbers(args), np.asarray(root)[()], Lookout()
+    reach = 2 * (xtol + rtol * abs(root))
+
+    def refuse_jumps() -> None:
+        with DiffArrayBackend():
+            Search(lambda x: f(x, *args), lambda s: root + s * reach, (-1.0, 1.0)).refuse_jumps(
+                f"{solver} stopped at a {{}} whose place moves",
+                "Solve for the condition that switches there, or use a smooth form.",
+            )
+
+    try:
+        moved = implicit(solver, lookout.sampling(lambda x: f(x, *args)), root, lambda x: f(x, *plain_args))
+    except (np.linalg.LinAlgError, RuntimeError):
+        refuse_jumps()  # a cause with better advice
+        raise
+    if lookout.has_seen():
+        refuse_jumps()
+    return moved
 
 
 @like(scipy.optimize.root)
@@ -51,12 +71,14 @@ def fsolve(
     return (x, info, status, message) if full_output else x
 
 
-def _scalar_result(solver: str, f: Function, found: Any, watch: Watch, args: Any, full_output: bool) -> Any:
+def _scalar_result(
+    solver: str, f: Function, found: Any, watch: Watch, args: Any, full_output: bool, *tolerances: float
+) -> Any:
     x, report = found
     if watch.is_moving:
         if not report.converged:
             raise unconverged(solver, f"it stopped after {report.iterations} iterations")
-        x = report.root = _moved(solver, f, x, args)
+        x = report.root = _moved(solver, f, x, args, *tolerances)
     return (x, report) if full_output else x
 
 
@@ -76,7 +98,7 @@ def brentq(
     args = as_tuple(args)
     watch = Watch(args)
     found = scipy.optimize.brentq(watch.plain(f), *numbers((a, b, args)), xtol, rtol, maxiter, True, disp)
-    return _scalar_result("brentq", f, found, watch, args, full_output)
+    return _scalar_result("brentq", f, found, watch, args, full_output, xtol, rtol)
 
 
 @like(scipy.optimize.newton)

@@ -9,21 +9,33 @@ import scipy.integrate
 import scipy.sparse
 from scipy.sparse.linalg import splu
 
-from udiff.boxes import Array, Function, as_array, quiet
+from udiff.boxes import Array, Box, Function, as_array, quiet
 from udiff.scipy._callbacks import DENSE_UP_TO, compiled_when_hot, linearised, numbers, seeded_run
 from udiff.scipy._flow import advanced
 from udiff.scipy._implicit import implicit, unconverged
+from udiff.scipy._jumps import Search
 from udiff.scipy._layout import Layout
+from udiff.scipy._switches import Lookout
 from udiff.tangents import zero
 from udiff.tangents.kernels import finished
+
+_TIGHTEST = 1e-11
 
 
 class Problem:
     """A differential equation, and the larger one that its derivatives obey."""
 
     def __init__(
-        self, fun: Function, args: Any, vectorized: bool, method: Any, options: dict[str, Any], layout: Layout
+        self,
+        fun: Function,
+        args: Any,
+        vectorized: bool,
+        method: Any,
+        options: dict[str, Any],
+        layout: Layout,
+        lookout: Lookout,
     ) -> None:
+        self.lookout = lookout
         self.fun, self.args, self.vectorized, self.options, self.layout = fun, args, vectorized, options, layout
         self.method = getattr(scipy.integrate, method) if isinstance(method, str) else method
 
@@ -39,33 +51,66 @@ class Problem:
 
         return implicit("The search for an event", height, t)
 
-    def integrated(self, start: float, stop: float, y0: Array, plain: Any, times: Array) -> Function:
+    def integrated(self, start: float, stop: float, y0: Array, plain: Any, times: Array, last_state: Array) -> Function:
         """The function that gives the layout's rows at any times, or at some of `times` if they are given."""
         layout, n = self.layout, len(y0)
 
-        def solve() -> Any:
+        def solve(tightening: float) -> Any:
             rows = layout.pack(y0)
             options = {**self.options, **self._tolerances(start, stop, rows, plain), **self._stiff_options(start, rows)}
+            options.update(rtol=tightening * options["rtol"], atol=tightening * options["atol"])
             options.pop("jac_sparsity", None)
             if options.get("first_step") and stop != start:
                 options["first_step"] = min(options["first_step"], abs(stop - start))
-            return scipy.integrate.solve_ivp(
-                self._slopes(n), (start, stop), rows.reshape(-1), t_eval=times, dense_output=times is None, **options
+            is_dense = times is None or self.lookout.has_seen()
+            result = scipy.integrate.solve_ivp(
+                self._slopes(n), (start, stop), rows.reshape(-1), t_eval=times, dense_output=is_dense, **options
             )
+            if not result.success:
+                raise unconverged("The sensitivity equation of solve_ivp", result.message)
+            return solve(tightening) if self.lookout.has_seen() and not is_dense else result
 
-        result = layout.settled(solve)
-        if not result.success:
-            raise unconverged("The sensitivity equation of solve_ivp", result.message)
+        result = layout.settled(lambda: solve(1.0))
+        if self.lookout.has_seen() and start != stop and self._kinks(result.sol, n, last_state):
+            # The larger equation jumps there, and a step across a jump underestimates its error a hundredfold.
+            rtol = np.min(self.options.get("rtol", 1e-3))
+            if rtol > _TIGHTEST:
+                result = layout.settled(lambda: solve(max(1e-2, _TIGHTEST / rtol)))
         if times is None:
             return result.sol
         direction = np.sign(stop - start)
         return lambda t: result.y[:, np.searchsorted(direction * times, direction * t)]
 
+    def _kinks(self, solution: Any, n: int, last_state: Array) -> list[float]:
+        """When only the highest derivatives of the slope jump. It raises if a lower one does, at a time that moves.
+
+        The path is bent to end in `last_state`, where a moving end takes its slope.
+        """
+        before, stop = solution.ts[-2:]
+        miss = 0 if last_state is None else last_state - solution(stop)[:n]
+
+        def path(t: float) -> Array:
+            point = np.concatenate([[t], solution(t)])
+            point[1 : n + 1] += max((t - before) / (stop - before), 0) * miss
+            return point
+
+        def slope(point: Array) -> Array:
+            return self.slope(float(point[0].real), self.layout.unpack(point[1:].reshape((-1, n)).copy()))
+
+        return Search(slope, path, [*solution.ts, *(solution.ts[1:] + solution.ts[:-1]) / 2]).refuse_jumps(
+            "The fun of solve_ivp has a {} at t = {:.6g}, whose time moves",
+            "Stop there with t_span or a terminal event and start again from the result, giving each piece "
+            "a fun without that switch; or use a smooth form.",
+        )
+
     def _slopes(self, n: int) -> Function:
         """The right-hand side of the larger equation, for the layout as it now is."""
+        sampled = self.lookout.sampling(self.slope)
 
         def packed(t: float, rows: Array) -> Array:
-            return finished(self.layout.pack(self.slope(t, self.layout.unpack(rows.reshape((-1, n)).copy()))))
+            y = self.layout.unpack(rows.reshape((-1, n)).copy())
+            is_traced = isinstance(rows, Box)  # what is compiled is not seen again
+            return finished(self.layout.pack(self.lookout.look(self.slope, t, y) if is_traced else sampled(t, y)))
 
         vars(packed)["packs_derivatives"] = True  # so jit may take those of the parameters as constants
         compiled = compiled_when_hot(packed)
