@@ -79,6 +79,25 @@ def test_data_far_larger_than_memory(model):
             assert isinstance(transform(lambda p: model(p, t, a))(P), da.Array)
 
 
+@pytest.mark.parametrize(
+    "call",
+    """asarray([1,2],float) array([1.,2],ndmin=2) zeros(3,int) ones((2,3),'f4') zeros(shape=3) eye(3,4) eye(3,4,1)
+    full(3,2,float) full((2,2),[1.,2]) arange(0,1,.25) arange(0,4,1,float) arange(3) linspace(0,1,5,False) identity(3)
+    linspace([0,1],2,3) zeros_like([1.,2],int) ascontiguousarray([1.,2]) full_like([1.,2],3) tri(3,4)""".split(),
+)
+def test_the_backend_makes_what_numpy_would(call):
+    with udiff.DiffArrayBackend(da):
+        made = eval(f"np.{call}").value
+    assert isinstance(made, da.Array)
+    numpy.testing.assert_array_equal(made.compute(scheduler="sync"), eval(f"numpy.{call}"), strict=True)
+
+
+def test_the_backend_allocates_nothing():
+    with udiff.DiffArrayBackend(da), dask.config.set({"scheduler": forbidden, "array.chunk-size": "1TB"}):
+        for made in (np.zeros(10**12), np.arange(10**12), np.linspace(0, 1, 10**12), np.asarray(da.ones(10**12))):
+            assert isinstance(made.value, da.Array)
+
+
 def test_out_of_core():
     t = da.linspace(0, 1, 8_000_000, chunks=50_000)
     gradient = udiff.grad(lambda p: np.mean((p[0] * t + p[1] - t**2) ** 2))(P[:2])

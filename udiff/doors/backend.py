@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import threading
 from typing import Any
 
@@ -11,12 +10,10 @@ import uarray as ua
 
 from udiff.array.diffarray import call_ufunc
 from udiff.array.dispatch import apply
-from udiff.array.state import wrap
-from udiff.boxes import find_box
+from udiff.doors.inner import apply_with
 from udiff.doors.multimethods import originals
 from udiff.doors.unumpy_names import RETIRED, translated
 from udiff.rules import scipy_fft
-from udiff.rules.kinds import rules
 
 
 class _Entered(threading.local):
@@ -63,8 +60,8 @@ class DiffArrayBackend:
                 return func(*args, **kwargs)
         if type(func) is np.ufunc:
             return call_ufunc(func, args, kwargs)
-        if self._inner and func in rules and rules[func].creates and find_box((*args, *kwargs.values())) is None:
-            return wrap(getattr(importlib.import_module(self._inner), func.__name__)(*args, **kwargs))
+        if self._inner:
+            return apply_with(self._inner, func, args, kwargs)
         return apply(func, args, kwargs)
 
     def __enter__(self) -> DiffArrayBackend:
