@@ -49,7 +49,7 @@ def test_scalar_types_are_still_dtypes(name):
     assert {original: 1}[twin] == 1 and type(twin(1)) is original and pickle.loads(pickle.dumps(twin)) is original
     assert numpy.issubdtype(twin, np.number) and numpy.issubdtype(dtype, twin) and issubclass(original, twin)
     assert numpy.issubdtype(twin, np.floating) == numpy.issubdtype(original, numpy.floating)
-    assert numpy.isdtype(dtype, twin) and SERIES.astype(twin).dtype == original
+    assert np.isdtype(dtype, twin) and SERIES.astype(twin).dtype == original
     assert (numpy.finfo if dtype.kind in "fc" else numpy.iinfo)(twin).bits
 
 

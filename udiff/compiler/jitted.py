@@ -13,7 +13,7 @@ from udiff.array.dispatch import watchers
 from udiff.boxes import Box, Function
 from udiff.compiler.arguments import description, flattened
 from udiff.compiler.compiling import Rehearsal
-from udiff.compiler.observing import observed_threads
+from udiff.compiler.observing import observations
 from udiff.compiler.source import MISS
 from udiff.compiler.tracer import UntraceableError
 
@@ -75,7 +75,7 @@ class Jitted:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         tried = None
-        if len(args) == self._arity and not (kwargs or watchers or observed_threads):
+        if len(args) == self._arity and not (kwargs or watchers or observations):
             tried = self._latest
             try:
                 result = tried(*args)
@@ -103,7 +103,7 @@ class Jitted:
 
     def _look_further(self, args: Any, kwargs: Any, tried: Any) -> Any:
         leaves, structure = flattened((args, kwargs))
-        if watchers or threading.get_ident() in observed_threads or any(isinstance(leaf, Box) for leaf in leaves):
+        if watchers or threading.get_ident() in observations or any(isinstance(leaf, Box) for leaf in leaves):
             return self._eagerly("it is being differentiated, traced or watched", args, kwargs)
         signature = self._signature_for((structure, repr(structure), *map(description, leaves)))
         if signature is None:

@@ -40,28 +40,30 @@ def is_impure(module: str, name: str) -> bool:
     return is_trusted(module) and (parts[0] in _IMPURE_MODULES or "random" in (*parts, name) or name in _IMPURE_NAMES)
 
 
-observed_threads: list[int] = []
+observations: dict[int, Observation] = {}
+"""Those under way, by their thread."""
 
 
 class Observation:
     def __init__(self) -> None:
         self.lines: dict[types.CodeType, set[int]] = collections.defaultdict(set)
-        self.instructions: set[tuple[types.CodeType, int]] = set()
+        self.instructions: set[tuple[Any, ...]] = set()
         self.impurity: str | None = None
         self._is_importing = False
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         before, generator, was_collecting = sys.gettrace(), _global_generator(), gc.isenabled()
-        observed_threads.append(threading.get_ident())
+        observations[threading.get_ident()] = self
         gc.disable()  # finalisers and callbacks are no part of the call
-        sys._getframe().f_trace_opcodes = True  # Python 3.12 looks for this before it starts
         sys.settrace(self._on_call)
         try:
             yield
         finally:
             sys.settrace(before)
-            observed_threads.remove(threading.get_ident())
+            del observations[threading.get_ident()]
+            for code in self.lines:
+                _watch_branches(code, None)
             if was_collecting:
                 gc.enable()
         if generator is not None and generator != _global_generator():
@@ -75,8 +77,7 @@ class Observation:
             self._is_importing = True
             return self._on_import
         if not is_trusted(module):
-            frame.f_trace = self._on_step  # Python 3.13 heeds the next line only after this one
-            frame.f_trace_opcodes = True
+            _watch_branches(frame.f_code, frame)
             self.lines[frame.f_code].add(frame.f_lineno)
             return self._on_step
         if module.partition(".")[0] in _IMPURE_EVEN_FOR_LIBRARIES:
@@ -93,6 +94,29 @@ class Observation:
         else:
             self.lines[frame.f_code].add(frame.f_lineno)
         return self._on_step
+
+
+if sys.version_info >= (3, 12):  # where tracing opcodes can crash threads
+
+    @functools.cache
+    def _tool() -> int:
+        def on_branch(*branch: Any) -> None:
+            if observation := observations.get(threading.get_ident()):
+                observation.instructions.add(branch)
+
+        tool = next(i for i in (4, 3, 5, 2) if sys.monitoring.get_tool(i) is None)
+        sys.monitoring.use_tool_id(tool, "udiff")
+        sys.monitoring.register_callback(tool, sys.monitoring.events.BRANCH, on_branch)
+        return tool
+
+    def _watch_branches(code: types.CodeType, frame: types.FrameType | None) -> None:
+        sys.monitoring.set_local_events(_tool(), code, sys.monitoring.events.BRANCH if frame else 0)
+
+else:
+
+    def _watch_branches(code: types.CodeType, frame: types.FrameType | None) -> None:
+        if frame:
+            frame.f_trace_opcodes = True
 
 
 def _global_generator() -> Any:

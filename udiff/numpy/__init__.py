@@ -10,7 +10,7 @@ import numpy
 
 from udiff.doors.multimethods import serve
 from udiff.numpy import _iterators, _submodules  # noqa: F401
-from udiff.numpy._classes import ScalarType, c_, isscalar, iterable, mgrid, ogrid, r_, sctypeDict  # noqa: F401
+from udiff.numpy._classes import ScalarType, c_, isdtype, isscalar, iterable, mgrid, ogrid, r_, sctypeDict  # noqa: F401
 
 serve(__name__, numpy)
 

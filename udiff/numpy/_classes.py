@@ -18,6 +18,12 @@ def isscalar(element: Any) -> bool:
     return np.isscalar(innermost(element))
 
 
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """NumPy's, which from 2.6 on takes only its own scalar types and not their twins."""
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    return np.isdtype(getattr(dtype, "_original", dtype), tuple(getattr(k, "_original", k) for k in kinds))
+
+
 def iterable(y: Any) -> bool:
     """See `numpy.iterable`."""
     return np.iterable(y)
