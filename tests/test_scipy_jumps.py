@@ -1,5 +1,7 @@
 """Jumps and kinks under a solver: an error if the derivative would miss one, and the right value otherwise."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,9 @@ JUMPS = {
     "sign": lambda t, a: np.sign(t - a),
     "floor": lambda t, a: np.floor(t + a),
     "round": lambda t, a: np.round(t + a),
+    "int": lambda t, a: [1.0, 2.0][int(t + a)],
+    "Python's round": lambda t, a: round(t + a),
+    "math.ceil": lambda t, a: math.ceil(t + a),
     "astype": lambda t, a: (t + a).astype(int),
     "remainder": lambda t, a: (t + a) % 1,
     "divmod": lambda t, a: divmod(t + a, 1)[0],

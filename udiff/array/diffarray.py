@@ -323,10 +323,16 @@ class DiffArray(ArrayMethods):
     def __complex__(self) -> complex:
         return complex(self._plain("complex(x)", "Write a + 1j * b, and use NumPy's functions for cmath's."))
 
+    def _before(self, step: Any) -> Array:
+        """The value, about to become a Python integer. Watchers see the rounding as NumPy's `step`."""
+        if watchers and self._is_moving() and self.dtype.kind == "f":
+            apply(step, (self,), {})
+        return self._value()
+
     def __int__(self) -> int:
         if self._is_moving() and foreign.is_storing(sys._getframe(1)):
             self._plain("A write into a plain array of integers", "Make the array with udiff.numpy and dtype=float.")
-        return int(self._value())
+        return int(self._before(np.trunc))
 
     def __index__(self) -> int:
         return operator.index(self._value())
@@ -392,16 +398,16 @@ class DiffScalar(DiffArray):
         return hash(self._plain("Hashing a scalar DiffArray", advice))
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._value()) if ndigits is None else np.round(self, ndigits)
+        return round(self._before(np.rint)) if ndigits is None else np.round(self, ndigits)
 
     def __trunc__(self) -> int:
-        return int(self._value())
+        return int(self._before(np.trunc))
 
     def __floor__(self) -> int:
-        return int(np.floor(self._value()))
+        return int(np.floor(self._before(np.floor)))
 
     def __ceil__(self) -> int:
-        return int(np.ceil(self._value()))
+        return int(np.ceil(self._before(np.ceil)))
 
     def is_integer(self) -> bool:
         return bool(np.floor(self._value()) == self._value())
