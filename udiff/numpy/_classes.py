@@ -20,8 +20,8 @@ def isscalar(element: Any) -> bool:
 
 def isdtype(dtype: Any, kind: Any) -> bool:
     """NumPy's, which from 2.6 on takes only its own scalar types and not their twins."""
-    kinds = kind if isinstance(kind, tuple) else (kind,)
-    return np.isdtype(getattr(dtype, "_original", dtype), tuple(getattr(k, "_original", k) for k in kinds))
+    kinds: Any = kind if isinstance(kind, tuple) else (kind,)
+    return np.isdtype(getattr(dtype, "_original", dtype), (*[getattr(k, "_original", k) for k in kinds],))
 
 
 def iterable(y: Any) -> bool:
