@@ -15,7 +15,7 @@ LARGE = 2048
 """Below this many elements, arranging costs more than it saves."""
 SHORT_AXIS = 4
 """NumPy spends more time starting a loop this short than running it."""
-SHARED = 1 << 18
+SHARED = 400_000
 """From this many elements on, even a sum is worth sharing among threads."""
 _CHUNK = 1 << 16
 
@@ -88,14 +88,23 @@ def binary(ufunc: Any, x: Array, y: Array, any_layout: bool = False) -> Array:
     """`ufunc(x, y)` for ndarrays or numbers. With `any_layout`, a short last axis goes outermost."""
     if type(x) is not ndarray or type(y) is not ndarray:
         array, number = (x, y) if type(x) is ndarray else (y, x)
-        return shared(ufunc, x, y) if isinstance(number, (int, float)) and is_shareable(array) else ufunc(x, y)
-    if x.size * y.size < LARGE or x.dtype is not FLOAT or y.dtype is not FLOAT or not (x.ndim and y.ndim):
-        return ufunc(x, y)
-    is_alike = x.shape == y.shape
-    if is_alike and is_shareable(x) and is_shareable(y):
+        is_shared = array.size >= SHARED and isinstance(number, (int, float)) and is_shareable(array)
+        return shared(ufunc, x, y) if is_shared else ufunc(x, y)
+    left, right = x.shape, y.shape
+    if x.size >= SHARED and left == right and is_shareable(x) and is_shareable(y):
         return shared(ufunc, x, y)
-    if not 1 < max(x.shape[-1], y.shape[-1]) <= SHORT_AXIS or (is_alike and x.strides == y.strides and x.flags.forc):
+    if not (left and right) or left[-1] > SHORT_AXIS or right[-1] > SHORT_AXIS or left[-1] == right[-1] == 1:
         return ufunc(x, y)
+    if x.size * y.size < LARGE or x.dtype is not FLOAT or y.dtype is not FLOAT:
+        return ufunc(x, y)
+    if left == right and x.strides == y.strides and x.flags.forc:
+        return ufunc(x, y)
+    if any_layout and left[:-1] == right[:-1] and x.flags.f_contiguous and y.flags.f_contiguous:
+        return ufunc(x, y, order="F")
+    return _by_last_axis(ufunc, x, y, any_layout)
+
+
+def _by_last_axis(ufunc: Any, x: Array, y: Array, any_layout: bool) -> Array:
     both = np.broadcast(x, y)
     if both.size < LARGE or not (any_layout or (_is_row_major(x) and _is_row_major(y))):
         return ufunc(x, y)
@@ -105,6 +114,39 @@ def binary(ufunc: Any, x: Array, y: Array, any_layout: bool = False) -> Array:
     x, y, out = (a[(None,) * (ndim - a.ndim)].transpose(last_first) for a in (x, y, result))
     ufunc(x, y, out, order="C")
     return result
+
+
+def by_components(x: Array) -> Array:
+    """`x` with a short last axis outermost in memory, as tangents have it, for an array that is used often."""
+    if type(x) is not ndarray or x.size < LARGE or not 1 < x.shape[-1] <= SHORT_AXIS or x.strides[-1] != x.itemsize:
+        return x
+    return np.ascontiguousarray(x.transpose((-1, *range(x.ndim - 1)))).transpose((*range(1, x.ndim), 0))
+
+
+@functools.cache
+def _has_vector_tangent() -> bool:
+    from numpy.lib.introspect import opt_func_info
+
+    targets = opt_func_info("^tan$", "float64").get("tan", {}).values()
+    return any("baseline" not in target["current"] for target in targets)
+
+
+def _prefers_tangent(x: Array) -> bool:
+    """NumPy vectorises `tan` for AVX-512 but not `sin` or `cos`, which then take ten times as long."""
+    return type(x) is ndarray and x.size > 256 and x.dtype is FLOAT and _has_vector_tangent()
+
+
+def cosine(x: Array, sine: Array) -> Array:
+    if not _prefers_tangent(x):
+        return np.cos(x)
+    result = np.tan(x)
+    np.divide(sine, result, out=result)
+    np.copyto(result, 1, where=x == 0)
+    return result
+
+
+def sine(x: Array, cosine: Array) -> Array:
+    return cosine * np.tan(x) if _prefers_tangent(x) else np.sin(x)
 
 
 def _is_row_major(x: Array) -> bool:

@@ -47,7 +47,9 @@ def call_unary(ufunc: Any, array: Carrier) -> Any:
     if type(rule) is not Elementwise or not level or watchers or len(rule.partials) != 1:
         return apply(ufunc, (array,), {})
     ans = (
-        loops.shared(ufunc, x) if type(x) is ndarray and loops.is_shareable(x) and type(ufunc) is np.ufunc else ufunc(x)
+        loops.shared(ufunc, x)
+        if type(x) is ndarray and x.size >= loops.SHARED and loops.is_shareable(x) and type(ufunc) is np.ufunc
+        else ufunc(x)
     )
     return _made(ans, quiet().run(rule.push_one, ans, x, dx), level)
 
@@ -111,7 +113,8 @@ def _scalar_binary(ufunc: Any, compute: Function, reflected: bool = False) -> Fu
             if type(dy) is not Few or type(y) is not float64 or other_level != level or reflected:
                 return general(self, other)
             ans = compute(x, y)
-            tangent = dx.combine(own_slope(ans, x, y), dy, other_slope(ans, x, y), ())
+            f, g = own_slope(ans, x, y), other_slope(ans, x, y)
+            tangent = dx.plus(float(f), dy, float(g)) or dx.combine(f, dy, g, ())
         elif type(other) in _NUMBERS:
             x, y = (other, x) if reflected else (x, other)
             ans = compute(x, y)

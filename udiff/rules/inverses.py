@@ -25,6 +25,7 @@ def _whitener(a: Array) -> Array:
         or a[0, -1] != a[-1, 0]
     ):
         return None
+    a = a.T if a.flags.f_contiguous else a  # the same, if it is symmetric
     for matrix, whitener in _latest[:]:  # a likelihood solves with a matrix and then takes its determinant
         if np.array_equal(matrix, a):
             return whitener

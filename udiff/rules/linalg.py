@@ -41,5 +41,5 @@ def _inv(inverse: Array, a: Array, *, da: Tangent) -> Tangent:
 @formula(np.linalg.slogdet, log_determinant, computes_value=True)
 def _slogdet(a: Array, *, da: Tangent) -> tuple[Any, tuple[Tangent | None, Tangent]]:
     ans = log_determinant(a)
-    trace = da.scale(inverse_or_nan(a).swapaxes(-1, -2), a.shape).sum((-2, -1))
+    trace = da.scale(inverse_or_nan(a.swapaxes(-1, -2)), a.shape).sum((-2, -1))
     return ans, (trace.imag * (1j * ans.sign), trace.real) if is_complex(a) else (None, trace)

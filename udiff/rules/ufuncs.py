@@ -13,6 +13,7 @@ import numpy as np
 
 from udiff.boxes import Array, find_box, is_complex, is_moving, overridable, possibly, value_of
 from udiff.errors import HiddenSlopeError
+from udiff.loops import cosine, sine
 from udiff.rules.kinds import Constant, Operand, composite, elementwise, formula, named, register
 from udiff.rules.kinks import kink, unit
 from udiff.tangents import Slope, Tangent
@@ -173,8 +174,8 @@ elementwise(np.log1p, lambda ans, x: (1.0, 1 / (1 + x), STEEP))
 elementwise(np.logaddexp, lambda ans, x, y: logistic(_gap(x, y)), lambda ans, x, y: logistic(_gap(y, x)))
 elementwise(np.logaddexp2, lambda ans, x, y: logistic(LN2 * _gap(x, y)), lambda ans, x, y: logistic(LN2 * _gap(y, x)))
 
-elementwise(np.sin, lambda ans, x: np.cos(x))
-elementwise(np.cos, lambda ans, x: (-1.0, np.sin(x), GENTLE))
+elementwise(np.sin, lambda ans, x: cosine(x, sine=ans))
+elementwise(np.cos, lambda ans, x: (-1.0, sine(x, cosine=ans), GENTLE))
 elementwise(np.tan, lambda ans, x: sech_squared(1j * x) if is_complex(x) else 1 + ans * ans)
 elementwise(np.arcsin, lambda ans, x: _arcsine_slope(x))
 elementwise(np.arccos, lambda ans, x: (-1.0, _arcsine_slope(x), GENTLE))

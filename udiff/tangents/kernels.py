@@ -17,14 +17,21 @@ ndarray = np.ndarray
 Weighted = tuple[float, Array]
 """`(w, a)` stands for `w * a`, and `(w, None)` for `w`: constant scalings then cost nothing."""
 
+_DOT = 8192  # OpenBLAS would wake its threads for a longer one
+
 
 def all_finite(x: Array) -> bool:
     """True only if `x` holds no inf or NaN. False is always safe: it takes the careful path."""
     if type(x) is ndarray:
-        if x.size > 4096:
+        # A dot product with itself is the quickest test. Its overflow is a harmless false alarm.
+        if x.size <= _DOT:
+            flat = x.ravel("K")
+            return cmath.isfinite(flat.dot(flat))
+        if x.dtype is not loops.FLOAT or not x.flags.forc:
             return bool(np.logical_and.reduce(np.isfinite(x), None))
-        flat = x.ravel()
-        return cmath.isfinite(flat.dot(flat))
+        flat, rest = x.ravel("K"), x.size % _DOT
+        rows, first = flat[rest:].reshape(-1, _DOT), flat[:rest]
+        return math.isfinite(sum(np.vecdot(rows, rows).tolist(), first.dot(first)))
     if isinstance(x, Box):
         return x._all_finite()
     return x is None or (isinstance(x, (float, int, complex, np.generic)) and cmath.isfinite(x))

@@ -314,13 +314,11 @@ class Small(Tangent):
         if type(other) is Few:
             other = other.general()
         if type(other) is Small and other.basis is self.basis:
-            if type(slope) in REALS and type(other_slope) in REALS and self.shape == other.shape == shape:
-                if type(slope) is int is type(other_slope) and slope == 1 == abs(other_slope):
-                    return Small(
-                        self.data + other.data if other_slope == 1 else self.data - other.data, self.basis, shape
-                    )
-                if isfinite(slope) and isfinite(other_slope):
-                    return Small(self.data * slope + other.data * other_slope, self.basis, shape)
+            if type(slope) is int is type(other_slope) and slope == 1 and self.shape == other.shape == shape:
+                if other_slope == 1:
+                    return Small(self.data + other.data, self.basis, shape)
+                if other_slope == -1:
+                    return Small(self.data - other.data, self.basis, shape)
             first, second = self._scaled(slope, shape), other._scaled(other_slope, shape)
             if first is not None and second is not None:
                 data = first + second
@@ -427,23 +425,27 @@ class Few(Tangent):
     def combine(self, slope: Slope, other: Tangent, other_slope: Slope, shape: Shape) -> Tangent:
         f = float(slope) if type(slope) in REALS else _multiplied(slope)
         g = float(other_slope) if type(other_slope) in REALS else _multiplied(other_slope)
-        if type(other) is Few and not shape and isfinite(f + g):
-            entries, more = self.entries.copy(), other.entries
-            if len(entries) <= policy.FEW_ENTRIES >= len(more):
-                if f != 1.0:
-                    for column in entries:
-                        entries[column] *= f
-                for column in more:
-                    if column in entries:
-                        entries[column] += more[column] * g
-                    else:
-                        entries[column] = more[column] * g
-                result = new(Few)
-                result.entries = entries
-                result.basis = self.basis if other.basis is self.basis else union((self.basis, other.basis))
-                result.known = None
-                return result
-        return quiet().run(self.general().combine, slope, other, other_slope, shape)
+        result = self.plus(f, other, g) if type(other) is Few and not shape else None
+        return result or quiet().run(self.general().combine, slope, other, other_slope, shape)
+
+    def plus(self, f: float, other: Few, g: float) -> Few | None:
+        """`self * f + other * g`, or None if that needs care or has too many entries."""
+        entries, more = self.entries.copy(), other.entries
+        if not isfinite(f + g) or len(entries) + len(more) > 2 * policy.FEW_ENTRIES:
+            return None
+        if f != 1.0:
+            for column in entries:
+                entries[column] *= f
+        for column in more:
+            if column in entries:
+                entries[column] += more[column] * g
+            else:
+                entries[column] = more[column] * g
+        result = new(Few)
+        result.entries = entries
+        result.basis = self.basis if other.basis is self.basis else union((self.basis, other.basis))
+        result.known = None
+        return result
 
     def _rearranged(self, move: Function, shape: Shape) -> Tangent:
         return self.general()._rearranged(move, shape)

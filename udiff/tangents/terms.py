@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from udiff import loops
 from udiff.boxes import Array, Function, Shape, find_box
 from udiff.tangents import kernels, parts, policy
 from udiff.tangents.basis import ABSENT, EMPTY, Basis
@@ -66,6 +67,7 @@ class Terms(Storage):
         if len(self.terms) == 1:
             ((w, values, columns),) = self.terms
             return [(weight * w, kernels.times(values, part), columns)]
+        part = loops.by_components(part)
         once = _once(lambda values: kernels.times(values, part))
         return [(weight * w, once(values), columns) for w, values, columns in self.terms]
 
