@@ -25,6 +25,37 @@ def test_threads_give_numpys_values_and_one_warning():
     assert len(caught) == 1
 
 
+def test_a_long_chain_in_tiles_keeps_its_care():
+    x = RNG.uniform(1, 2, 500_001)
+    x[-1] = 0
+
+    def f(x):
+        return np.where(x > 0, np.exp(np.sin(np.sqrt(x))) * x[0], 0) + np.tanh(np.exp(-x) * x) ** 2
+
+    matrix = udiff.jacobian(f, sparse=True)(x)
+    picked = [0, 1, 65_535, 65_536, 499_999, 500_000]
+    assert_allclose(matrix[picked][:, picked].toarray(), udiff.jacobian(f)(x[picked]), rtol=1e-14)
+
+
+@pytest.mark.parametrize("shift", [0, 1, -2, 5, 13])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_roll(shift, axis):
+    x = numpy.asfortranarray(RNG.normal(size=(5, 3)))
+    y, change = udiff.jvp(lambda x: np.roll(x, shift, axis), (x,), (2 * x,))
+    assert_array_equal(y, numpy.roll(x, shift, axis))
+    assert_array_equal(change, 2 * y)
+
+
+def test_a_factorisation_goes_with_its_matrix():
+    gradient = udiff.grad(lambda p: np.linalg.slogdet(p * numpy.eye(500))[1])
+    gradient(1.0)
+    tracemalloc.start()
+    assert_allclose(gradient(2.0), 250)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 1e6
+
+
 def test_results_in_reused_memory_stay_intact():
     x = RNG.normal(size=400_000)
     kept = [udiff.jvp(lambda x, k=k: k * x * x, (x,), (1.0,))[1][::2] for k in range(8)]

@@ -55,7 +55,7 @@ def in_parallel(work: Function, jobs: Sequence[Any]) -> None:
                 helper.result()
 
 
-def _chunks(size: int) -> list[slice]:
+def chunks(size: int) -> list[slice]:
     return [slice(start, start + _CHUNK) for start in range(0, size, _CHUNK)]
 
 
@@ -70,7 +70,7 @@ def shared(ufunc: Any, *operands: Array) -> Array:
     out, flat = result.reshape(-1), [x.reshape(-1) if type(x) is ndarray else x for x in operands]
     try:
         with np.errstate(all="raise", under="ignore" if np.geterr()["under"] == "ignore" else "raise"):
-            in_parallel(lambda c: ufunc(*[x[c] if type(x) is ndarray else x for x in flat], out[c]), _chunks(out.size))
+            in_parallel(lambda c: ufunc(*[x[c] if type(x) is ndarray else x for x in flat], out[c]), chunks(out.size))
     except FloatingPointError:  # the warning is to come once, and from the caller's thread
         return ufunc(*operands, result)
     return result
@@ -80,7 +80,7 @@ def shared_formula(formula: Function, *arrays: Array) -> Array:
     """An elementwise formula with a float result on shareable arrays, by all threads and in cache."""
     result = blocks.empty(arrays[0].shape)
     out, flat = result.reshape(-1), [x.reshape(-1) for x in arrays]
-    in_parallel(lambda c: np.copyto(out[c], formula(*[x[c] for x in flat])), _chunks(out.size))
+    in_parallel(lambda c: np.copyto(out[c], formula(*[x[c] for x in flat])), chunks(out.size))
     return result
 
 
@@ -168,6 +168,14 @@ def short_sum(a: Array, axis: int) -> Array:
     return result
 
 
+def roll(a: Array, shift: Any, axis: Any = None) -> Array:
+    """`np.roll`."""
+    if type(a) is ndarray and type(shift) is int is type(axis) and -a.ndim <= axis < a.ndim and a.size:
+        before, cut = (slice(None),) * (axis % a.ndim), -shift % a.shape[axis]
+        return np.concatenate([a[(*before, slice(cut, None))], a[(*before, slice(cut))]], axis, np.empty_like(a))
+    return np.roll(a, shift, axis)
+
+
 def sum(*args: Any, **kwargs: Any) -> Array:
     """`np.sum`."""
     if args and len(args) <= 2 and kwargs.keys() <= {"axis", "keepdims"}:
@@ -175,3 +183,6 @@ def sum(*args: Any, **kwargs: Any) -> Array:
         if type(axis) is int and -a.ndim <= axis < a.ndim and has_short_axis(a, axis) and a.itemsize > 2:
             return short_sum(a, axis) if kwargs.get("keepdims") else short_sum(a, axis).squeeze(axis)
     return np.sum(*args, **kwargs)
+
+
+QUICKER: dict[Function, Function] = {np.roll: roll, np.sum: sum}

@@ -297,7 +297,7 @@ def _evaluate(
     if rule.computes_value:
         ans, tangent = quiet().run(rule.body, *values, **options, **tangents)
         return attach(ans, tangent, level)
-    ans = (loops.sum if func is np.sum else func)(*values, **options)
+    ans = loops.QUICKER.get(func, func)(*values, **options)
     if not isinstance(ans, (tuple, list)) and getattr(ans, "dtype", _OBJECT).kind not in "fc":
         if func in (np.equal, np.not_equal) and level % levels.FRAME != levels.UNKNOWN and levels.is_open(level):
             rule.body(ans, *values, **options, **tangents)

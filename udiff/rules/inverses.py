@@ -3,6 +3,7 @@
 Only NumPy's LAPACK is used. SciPy's has its own threads, and the two pools starve each other.
 """
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def _whitener(a: Array) -> Array:
     is_sound = factor is not None and np.diag(factor).max() < _WORST_SCALING * np.diag(factor).min()
     whitener = _invert_lower(factor) if is_sound else None
     _latest[:] = [(a.copy(), whitener)]
+    weakref.finalize(a.base if type(a.base) is np.ndarray else a, _latest.clear).atexit = False
     return whitener
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from udiff import tangents
+from udiff import loops, tangents
 from udiff.boxes import Array, Function, as_array, as_operand, value_of
 from udiff.errors import HiddenSlopeError
 from udiff.rules.equivalents import cast, equivalent
@@ -30,7 +30,7 @@ def _among_zeros(da: Tangent, ans: Array, func: Function, *args: Any) -> Tangent
 
 @formula(np.roll)
 def _roll(ans: Array, a: Array, shift: Any, axis: Any = None, *, da: Tangent) -> Tangent:
-    return _rearranged(da, ans, np.roll, shift, axis)
+    return _rearranged(da, ans, loops.roll, shift, axis)
 
 
 @formula(np.tile)

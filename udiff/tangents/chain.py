@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from udiff import blocks, loops
 from udiff.boxes import Array, Function, Shape, innermost, quiet
 from udiff.tangents import kernels, merging, policy
 from udiff.tangents.dense import Dense
@@ -45,10 +46,11 @@ class Chain:
     def resolved(self) -> Sequence[Scaled]:
         """One stored tangent, and any broadcast ones that are cheaper to keep as factors."""
         if self.depth:
+            sweep = self._swept_in_tiles if self.depth > 2 and math.prod(self.shape) >= loops.SHARED else self._swept
             try:
-                summands, is_sound = _noticing_underflow().run(self._swept), True
+                summands, is_sound = _noticing_underflow().run(sweep), True
             except FloatingPointError:  # common and harmless in a tail, unless a huge slope was still to come
-                summands, is_sound = self._swept(), not any(map(_is_huge, self._unresolved().values()))
+                summands, is_sound = sweep(), not any(map(_is_huge, self._unresolved().values()))
             if is_sound and all(kernels.all_finite(factor) for _, factor, _ in summands):
                 self.resolve_to(_consolidated(summands, self.shape, merging.add), True)
             else:
@@ -66,7 +68,26 @@ class Chain:
         self.edges, self.depth = (), 0
         self.patience = patience_for(self.shape) if self.shape else policy.MAX_DEPTH + int(summands[0][2].slots) // 16
 
-    def _swept(self) -> list[Scaled]:
+    def _swept_in_tiles(self) -> list[Scaled]:
+        """`_swept` by all threads, a part at a time, so that the products stay in the cache."""
+        edges = [edge for edges in self._unresolved().values() for edge in edges]
+        factors = [f for _, f, _, _ in edges] + [f for _, _, c, _ in edges if not c.depth for _, f, _ in c.summands]
+        if not all(f is None or (loops.is_shareable(f) and f.shape == self.shape) for f in factors):
+            return self._swept()
+        depths = {child: child.depth for _, _, child, _ in edges} | {self: self.depth}
+        outline = self._swept(slice(0))
+        whole = [(w, f if f is None else blocks.empty(self.shape), storage) for w, f, storage in outline]
+
+        def fill(tile: slice) -> None:
+            for (_, factor, _), (_, part, _) in zip(whole, self._swept(tile), strict=False):
+                if factor is not None and part is not None:
+                    factor.reshape(-1)[tile] = part
+
+        loops.in_parallel(fill, loops.chunks(math.prod(self.shape)))
+        is_undisturbed = all(chain.depth == depth for chain, depth in depths.items())  # by another thread
+        return whole if is_undisturbed else self._swept()
+
+    def _swept(self, tile: slice | None = None) -> list[Scaled]:
         """Carry the slopes from this end of the chain down to the stored tangents."""
         pending: dict[Chain, list[kernels.Weighted]] = {self: [(1.0, None)]}
         queue = [(0, 0, self)]
@@ -80,13 +101,16 @@ class Chain:
             edges = chain.edges
             if not edges:
                 for w, f, storage in chain.summands:
-                    slope = (w * weight, factor if f is None else kernels.times(f, factor))
+                    slope = (
+                        w * weight,
+                        factor if f is None else kernels.times(f.reshape(-1)[tile] if tile else f, factor),
+                    )
                     leaves.setdefault(storage, []).append(slope)
                 continue
             last, product = None, factor
             for w, f, child, _ in edges:
                 if f is not last:  # x * x has the same factor twice
-                    last, product = f, kernels.times(f, factor)
+                    last, product = f, kernels.times(f.reshape(-1)[tile] if tile and f is not None else f, factor)
                 if child in pending:
                     pending[child].append((w * weight, product))
                 else:

@@ -17,7 +17,7 @@ ndarray = np.ndarray
 Weighted = tuple[float, Array]
 """`(w, a)` stands for `w * a`, and `(w, None)` for `w`: constant scalings then cost nothing."""
 
-_DOT = 8192  # OpenBLAS would wake its threads for a longer one
+_DOT = 10_000  # OpenBLAS would wake its threads for a longer one
 
 
 def all_finite(x: Array) -> bool:
@@ -30,8 +30,8 @@ def all_finite(x: Array) -> bool:
         if x.dtype is not loops.FLOAT or not x.flags.forc:
             return bool(np.logical_and.reduce(np.isfinite(x), None))
         flat, rest = x.ravel("K"), x.size % _DOT
-        rows, first = flat[rest:].reshape(-1, _DOT), flat[:rest]
-        return math.isfinite(sum(np.vecdot(rows, rows).tolist(), first.dot(first)))
+        rows = flat[rest:].reshape(-1, _DOT)
+        return math.isfinite(sum(np.vecdot(rows, rows).tolist())) and (not rest or all_finite(flat[:rest]))
     if isinstance(x, Box):
         return x._all_finite()
     return x is None or (isinstance(x, (float, int, complex, np.generic)) and cmath.isfinite(x))
@@ -98,6 +98,10 @@ def weigh(weight: float, values: Array) -> Array:
     )
 
 
+def _is_power_of_two(x: float) -> bool:
+    return abs(math.frexp(x)[0]) == 0.5
+
+
 def add_weighted(items: Sequence[Weighted]) -> Weighted:
     """The sum of `items`, in as few passes over memory as keep it exact."""
     if len(items) == 1:
@@ -111,8 +115,9 @@ def add_weighted(items: Sequence[Weighted]) -> Weighted:
         return constant
     (common, total), *rest = list(distinct.values()) + ([constant] if constant else [])
     for weight, values in rest:
-        if not common or abs(math.frexp(weight / common)[0]) != 0.5:
-            common, total = 1.0, weigh(common, total)
+        if not common or not _is_power_of_two(weight / common):
+            unit = next((w for w in (common, weight) if _is_power_of_two(w) and 2**-8 < abs(w) < 2**8), 1.0)
+            common, total = unit, weigh(common / unit, total)
         ratio = weight / common
         combine, values = (np.subtract, weigh(-ratio, values)) if ratio < 0 else (np.add, weigh(ratio, values))
         total = (
@@ -163,7 +168,7 @@ _counting_arrays: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDic
 
 def counting(start: int, stop: int) -> Array:
     """`np.arange`, remembered so that the contents of its views follow from their strides."""
-    columns = np.arange(start, stop)
+    columns = np.arange(start, stop, dtype=np.int32 if stop < 2**31 else np.intp)  # half as much to move
     columns.flags.writeable = False
     _counting_arrays[id(columns)] = columns
     return columns
@@ -215,6 +220,7 @@ def scatter(values: Array, index: Array, size: int) -> Array:
     if values.dtype.kind == "c":
         real, imag = scatter(values.real, index, size), scatter(values.imag, index, size)
         return real + 1j * imag
+    index = index.astype(np.intp, copy=False)
     if index.size and index.min() < 0:
         present = np.flatnonzero(index >= 0)
         values, index = values[present], index[present]

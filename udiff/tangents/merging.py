@@ -65,12 +65,13 @@ def add(items: Sequence[Scaled], shape: Shape) -> Storage:
         else:
             return _add_dense([*dense, (1.0, None, add(sparse, shape))], basis, shape)
     terms, irregular = [], []
+    lifted = {id(f): parts.as_part(f, len(shape)) for _, f, _ in sparse if f is not None}  # shared factors stay so
     for weight, factor, storage in sparse:
         if isinstance(storage, Entries):
             factor = kernels.weigh(weight, factor)
             irregular.append(storage.broadcast(shape).apply(kernels.times, factor))
         else:
-            terms += as_terms(storage.broadcast(shape)).scaled(weight, factor)
+            terms += as_terms(storage.broadcast(shape)).scaled(weight, lifted.get(id(factor)))
     total: Storage = Terms(merged(terms) if len(sparse) > 1 else terms, basis, shape)
     if irregular:
         triplets = zip(*(storage.triplets() for storage in (*irregular, total)), strict=True)

@@ -33,7 +33,8 @@ def lifted(part: Array, ndim: int) -> Array:
 
 
 def as_part(factor: Array, ndim: int) -> Array:
-    return factor[(None,) * (ndim + 1 - len(factor.shape))]
+    missing = ndim + 1 - len(factor.shape)
+    return factor[(None,) * missing] if missing else factor
 
 
 def _is_uniform(part: Array, shape: Shape) -> bool:

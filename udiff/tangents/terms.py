@@ -190,7 +190,7 @@ class Terms(Storage):
             )
             for i in (0, 1)
         )
-        rows = np.repeat(np.arange(self.size), self.slots)
+        rows, columns = np.repeat(np.arange(self.size), self.slots), columns.astype(np.intp, copy=False)
         if columns.size and columns.min() == ABSENT:
             present = np.flatnonzero(columns != ABSENT)
             return rows[present], columns[present], values[present]
@@ -325,7 +325,7 @@ def joined(pieces: Sequence[Terms], axis: int, basis: Basis) -> Terms:
     shape = (*first[:axis], sum(piece.shape[axis] for piece in pieces), *first[axis + 1 :])
     ordered = [sorted(single_slots(piece.terms), key=lambda term: sample(term[2])) for piece in pieces]
     ones = (1,) * (len(shape) + 1)
-    padding = (0.0, None, np.full(ones, ABSENT))
+    padding = (0.0, None, np.full(ones, ABSENT, np.int32))
 
     def join(found: list[Array]) -> Array:
         extent = [1, *(n if any(part.shape[a + 1] != 1 for part in found) else 1 for a, n in enumerate(shape))]
