@@ -1,5 +1,6 @@
 """NumPy's own loops on large ndarrays, arranged to run faster. The results are the same."""
 
+import collections
 import contextvars
 import functools
 import os
@@ -39,16 +40,24 @@ def _pool() -> Any:
 
 
 def in_parallel(work: Function, jobs: Sequence[Any]) -> None:
-    """Run `work(job)` for each job. The caller takes jobs too, so it never waits for a busy pool."""
-    remaining = iter(jobs)
+    """Run `work(job)` for each job. The caller takes jobs too, so it never waits for a busy pool.
 
-    def drain() -> None:
-        for job in remaining:
+    It starts from the front and its helpers from the back, so that each finds its last results in its own cache.
+    """
+    remaining = collections.deque(jobs)
+
+    def drain(take: Function) -> None:
+        while True:
+            try:
+                job = take()
+            except IndexError:
+                return
             work(job)
 
-    helpers = [_pool().submit(contextvars.copy_context().run, drain) for _ in range(min(thread_count(), len(jobs)) - 1)]
+    count = min(thread_count(), len(jobs)) - 1
+    helpers = [_pool().submit(contextvars.copy_context().run, drain, remaining.pop) for _ in range(count)]
     try:
-        drain()
+        drain(remaining.popleft)
     finally:
         for helper in helpers:
             if not helper.cancel():
@@ -74,6 +83,11 @@ def shared(ufunc: Any, *operands: Array) -> Array:
     except FloatingPointError:  # the warning is to come once, and from the caller's thread
         return ufunc(*operands, result)
     return result
+
+
+def copy(x: Array) -> Array:
+    """`x.copy(order="K")` for an ndarray, by all threads if that pays."""
+    return shared(np.positive, x) if x.size >= SHARED and is_shareable(x) else blocks.copy(x)
 
 
 def shared_formula(formula: Function, *arrays: Array) -> Array:

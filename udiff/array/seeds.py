@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from udiff import loops
 from udiff.array.state import Carrier, as_value
 from udiff.boxes import Array, Shape, as_array, frozen, is_complex, quiet, value_of
 from udiff.devices import beside, fetched, is_elsewhere
@@ -24,7 +25,7 @@ _FLOAT = np.dtype(float)
 def independent(x: Any, what: str = "A variable") -> Array:
     """`x` as a value to differentiate at: inexact, and safe from writes by its owner."""
     if type(x) is np.ndarray and x.dtype.kind == "f":
-        return frozen(x)
+        return loops.copy(x)
     if type(x) is float or type(x) is np.float64:
         return np.float64(x)
     value = as_array(x) if isinstance(x, (Carrier, np.generic)) or not np.isscalar(x) else np.asarray(x)[()]

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from udiff import loops
 from udiff.array import DiffArray, levels
 from udiff.array.dispatch import split
 from udiff.array.seeds import Seed, dense_limit, direction_for, independent
 from udiff.array.state import Carrier, as_value, wrap
-from udiff.boxes import Array, Box, Function, as_array, find_box, frozen, quiet
+from udiff.boxes import Array, Box, Function, as_array, find_box, quiet
 from udiff.devices import handed_over
 from udiff.doors.backend import DiffArrayBackend
 from udiff.tangents import Tangent, policy
@@ -191,5 +192,5 @@ def released(x: Array, is_fresh: bool = False) -> Any:
     if type(x) is np.ndarray:
         if not x.shape:
             return x[()]
-        return x if is_fresh and x.flags.writeable else frozen(x)
+        return x if is_fresh and x.flags.writeable else loops.copy(x)
     return wrap(x) if isinstance(x, Box) else handed_over(x)
