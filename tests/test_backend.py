@@ -28,6 +28,7 @@ SPECIAL_CALLS = {
     "broadcast_to": lambda np, x: np.broadcast_to(x, (2, 3, 4)),
     "compress": lambda np, x: np.compress([True, False, True], x, axis=0),
     "extract": lambda np, x: np.extract(x > 0.5, x),
+    "eye": lambda np, x: np.eye(3, 4) * x,
     "full": lambda np, x: np.full((2,), x[0, 0]),
     "isin": lambda np, x: np.isin(x, [0.0]) + x,
     "ldexp": lambda np, x: np.ldexp(x, INTEGERS),

@@ -56,6 +56,25 @@ def test_a_factorisation_goes_with_its_matrix():
     assert kept < 1e6
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda u: u[1:, :-1],
+        lambda u: u[::-2, 3::3].T,
+        lambda u: u.diagonal(1),
+        lambda u: np.broadcast_to(u[:, ::2], (2, 120, 55)),
+        lambda u: np.lib.stride_tricks.sliding_window_view(u, 3, axis=1),
+    ],
+)
+def test_gradient_through_slices_of_a_grid(view):
+    def f(u, scale):
+        return np.sum(np.sin(view(u))) + np.sum(3 * u[:, 1:] ** 2) * scale
+
+    u, direction = RNG.normal(size=(2, 120, 110))
+    gradient = udiff.grad(lambda scale, u: f(u, 2.0) + scale, (0, 1))(1.0, u)[1]
+    assert_allclose(numpy.sum(gradient * direction), udiff.jvp(lambda u: f(u, 2.0), (u,), (direction,))[1])
+
+
 def test_results_in_reused_memory_stay_intact():
     x = RNG.normal(size=400_000)
     kept = [udiff.jvp(lambda x, k=k: k * x * x, (x,), (1.0,))[1][::2] for k in range(8)]

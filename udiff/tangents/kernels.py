@@ -186,6 +186,25 @@ def as_run(index: Array) -> slice | None:
     return None
 
 
+def are_windows(pieces: Sequence[tuple[float, Array, Array]]) -> bool:
+    """Whether each index is a strided view of `counting`, as a grid's slices are, and some are no run."""
+    for _, values, index in pieces:
+        is_repeated = any(n > 1 and not stride for n, stride in zip(index.shape, index.strides, strict=True))
+        if is_repeated or not is_counting(index) or type(values) is not ndarray or values.dtype != float:
+            return False
+    return not all(index.flags.c_contiguous for _, _, index in pieces)
+
+
+def add_windows(pieces: Sequence[tuple[float, Array, Array]], start: int, stop: int) -> Array:
+    """`accumulate` for such pieces: the same view of the result takes their values."""
+    result = np.zeros(stop - start)
+    for weight, values, index in pieces:
+        strides = [stride // index.itemsize * result.itemsize for stride in index.strides]
+        window = ndarray(index.shape, float, result, (index.item(0) - start) * result.itemsize, strides)
+        window += weigh(weight, values)
+    return result
+
+
 def accumulate(pieces: Sequence[tuple[float, Array, Array]], size: int) -> Array:
     """Zeros, plus `weight * values[i]` at row `index[i]` for each piece. Negative rows are dropped."""
     result: Array = None

@@ -143,12 +143,14 @@ class Terms(Storage):
             or sum([c.size for _, _, c in self.terms]) < policy.DENSE_FILL * self.basis.size
         ):
             return super().total()
-        pieces = []
+        summed = []
         for weight, values, columns in self.terms:
             level = tuple([axis for axis, n in enumerate(columns.shape[1:]) if n == 1 < self.shape[axis]])
             count, values = parts.summed(values, level, self.shape)
-            values = kernels.expand(_ONE if values is None else values, columns.shape).reshape(-1)
-            pieces.append((weight * count, values, self.basis.positions(columns.reshape(-1))))
+            summed.append((weight * count, kernels.expand(_ONE if values is None else values, columns.shape), columns))
+        if len(self.basis.runs) == 1 and kernels.are_windows(summed):
+            return Dense(kernels.add_windows(summed, *self.basis.runs[0]), self.basis, ())
+        pieces = [(w, v.reshape(-1), self.basis.positions(c.reshape(-1))) for w, v, c in summed]
         return Dense(kernels.accumulate(pieces, self.basis.size), self.basis, ())
 
     def scatter(self, index: Array, size: int) -> Storage:
