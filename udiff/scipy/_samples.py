@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import scipy.integrate
+import scipy.special
 
 from udiff.boxes import Array, Function, as_array, as_operand
 from udiff.doors.custom import primitive
 from udiff.rules.equivalents import evaluated
-from udiff.scipy._mirror import twin
+from udiff.scipy._mirror import like, twin
 
 
 def _like_scipy(name: str, expression: Function, **arguments: Any) -> Array:
@@ -86,3 +87,12 @@ def cumulative_simpson(y: Any, *, x: Any = None, dx: Any = 1.0, axis: int = -1, 
 @twin(scipy.integrate.romb)
 def romb(y: Any, dx: Any = 1.0, axis: int = -1, show: Any = False) -> Array:
     return _like_scipy("romb", _extrapolated, y=y, dx=dx, axis=axis, show=show)
+
+
+@like(scipy.integrate.fixed_quad)  # no `twin`: a derivative can also come from the closure of `func`
+def fixed_quad(func: Function, a: Any, b: Any, args: Any = (), n: int = 5) -> tuple[Array, None]:
+    if np.isinf(a) or np.isinf(b):
+        raise ValueError("fixed_quad needs finite limits. Use quad.")
+    nodes, weights = scipy.special.roots_legendre(n)
+    samples = as_array(func(a + (b - a) * (nodes + 1) / 2, *args))
+    return (b - a) / 2 * np.sum(weights * samples, axis=-1), None
