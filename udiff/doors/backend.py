@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import uarray as ua
 
-from udiff.array.diffarray import call_ufunc, call_unary
+from udiff.array.diffarray import call_ufunc
 from udiff.array.dispatch import apply
-from udiff.array.state import Carrier
 from udiff.doors.inner import apply_with
 from udiff.doors.multimethods import originals
 from udiff.doors.unumpy_names import RETIRED, translated
@@ -60,8 +59,6 @@ class DiffArrayBackend:
             if func in RETIRED.values():
                 return func(*args, **kwargs)
         if type(func) is np.ufunc:
-            if len(args) == 1 and not kwargs and isinstance(args[0], Carrier):
-                return call_unary(func, args[0])
             return call_ufunc(func, args, kwargs)
         if self._inner:
             return apply_with(self._inner, func, args, kwargs)
