@@ -2,6 +2,7 @@
 
 import tracemalloc
 import warnings
+import weakref
 
 import numpy
 import pytest
@@ -73,6 +74,31 @@ def test_gradient_through_slices_of_a_grid(view):
     u, direction = RNG.normal(size=(2, 120, 110))
     gradient = udiff.grad(lambda scale, u: f(u, 2.0) + scale, (0, 1))(1.0, u)[1]
     assert_allclose(numpy.sum(gradient * direction), udiff.jvp(lambda u: f(u, 2.0), (u,), (direction,))[1])
+
+
+def test_lasting_matrices_gather_no_references():
+    a, b = numpy.eye(100), 2 * numpy.eye(100)
+    gradient = udiff.grad(lambda y: np.sum(np.linalg.solve(a, y) + np.linalg.solve(b, y)))
+    for _ in range(5):
+        assert_allclose(gradient(numpy.ones(100)), 1.5)
+    assert weakref.getweakrefcount(a) + weakref.getweakrefcount(b) <= 1
+
+
+@pytest.mark.parametrize("dtype", [None, numpy.float32, complex])
+def test_slopes_of_sin_and_cos_at_their_zeros(dtype):
+    x = numpy.arange(300) * numpy.pi / 2
+    for f, slope in ((np.sin, numpy.cos(x)), (np.cos, -numpy.sin(x))):
+        change = udiff.jvp(lambda x, f=f: f(x, dtype=dtype), (x,), (1.0,))[1]
+        assert_allclose(change, slope, rtol=1e-14, atol=1e-4 if dtype is numpy.float32 else 0)
+
+
+@pytest.mark.parametrize("size", [10, 40, 300, 3000])
+def test_ties_in_a_partition_stay_paired_with_argpartition(size):
+    k, labels = size // 2, numpy.arange(size, dtype=float)
+    for x in RNG.integers(4, size=(20, size)).astype(float):
+        sources, places = udiff.jvp(lambda x: np.partition(x, k), (x,), (labels,))[1], numpy.argpartition(x, k)
+        assert sources[k] == places[k]
+        assert set(sources[:k]) == set(places[:k])
 
 
 def test_results_in_reused_memory_stay_intact():

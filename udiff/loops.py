@@ -137,32 +137,6 @@ def by_components(x: Array) -> Array:
     return np.ascontiguousarray(x.transpose((-1, *range(x.ndim - 1)))).transpose((*range(1, x.ndim), 0))
 
 
-@functools.cache
-def _has_vector_tangent() -> bool:
-    from numpy.lib.introspect import opt_func_info
-
-    targets = opt_func_info("^tan$", "float64").get("tan", {}).values()
-    return any("baseline" not in target["current"] for target in targets)
-
-
-def _prefers_tangent(x: Array) -> bool:
-    """NumPy vectorises `tan` for AVX-512 but not `sin` or `cos`, which then take ten times as long."""
-    return type(x) is ndarray and x.size > 256 and x.dtype is FLOAT and _has_vector_tangent()
-
-
-def cosine(x: Array, sine: Array) -> Array:
-    if not _prefers_tangent(x):
-        return np.cos(x)
-    result = np.tan(x)
-    np.divide(sine, result, out=result)
-    np.copyto(result, 1, where=x == 0)
-    return result
-
-
-def sine(x: Array, cosine: Array) -> Array:
-    return cosine * np.tan(x) if _prefers_tangent(x) else np.sin(x)
-
-
 def _is_row_major(x: Array) -> bool:
     strides = [abs(stride) for stride, n in zip(x.strides, x.shape, strict=True) if n > 1]
     return strides == sorted(strides, reverse=True)

@@ -13,7 +13,7 @@ from udiff.boxes import Array, on_numbers
 _WORTHWHILE = range(96, 4096)
 _LEAF = 48
 _WORST_SCALING = 1e4  # of the factor's diagonal; past it, rounding would visibly differ from NumPy's
-_latest: list[tuple[Array, Array]] = []
+_latest: list[tuple[Array, Array, Any]] = []
 
 
 def _whitener(a: Array) -> Array:
@@ -27,7 +27,7 @@ def _whitener(a: Array) -> Array:
     ):
         return None
     a = a.T if a.flags.f_contiguous else a  # the same, if it is symmetric
-    for matrix, whitener in _latest[:]:  # a likelihood solves with a matrix and then takes its determinant
+    for matrix, whitener, _ in _latest[:]:  # a likelihood solves with a matrix and then takes its determinant
         if np.array_equal(matrix, a):
             return whitener
     if not np.array_equal(a, a.T):
@@ -38,8 +38,8 @@ def _whitener(a: Array) -> Array:
         factor = None
     is_sound = factor is not None and np.diag(factor).max() < _WORST_SCALING * np.diag(factor).min()
     whitener = _invert_lower(factor) if is_sound else None
-    _latest[:] = [(a.copy(), whitener)]
-    weakref.finalize(a.base if type(a.base) is np.ndarray else a, _latest.clear).atexit = False
+    owner = a.base if type(a.base) is np.ndarray else a
+    _latest[:] = [(a.copy(), whitener, weakref.ref(owner, lambda _: _latest.clear()))]
     return whitener
 
 

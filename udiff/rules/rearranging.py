@@ -188,11 +188,12 @@ def _partition(
     *, da: Tangent,
 ) -> Tangent:  # fmt: skip
     # argpartition may arrange the rest otherwise than partition did, so match them by rank.
+    # Stable sorts keep ties on their side of kth, paired with y[argpartition(x)].
     a, da, axis = (a.reshape(-1), da.reshape(-1), 0) if axis is None else (a, da, axis)
-    ranks = np.argsort(np.argsort(value_of(ans), axis), axis)
+    ranks = np.argsort(np.argsort(value_of(ans), axis, kind="stable"), axis)
     options: dict[str, Any] = {"descending": True} if descending else {}
     places = np.argpartition(value_of(a), kth, axis, **options)
-    by_rank = np.argsort(np.take_along_axis(value_of(a), places, axis), axis)
+    by_rank = np.argsort(np.take_along_axis(value_of(a), places, axis), axis, kind="stable")
     sources = np.take_along_axis(places, np.take_along_axis(by_rank, ranks, axis), axis)
     return da[index_along(a.shape, sources, axis)]
 

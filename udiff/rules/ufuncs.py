@@ -13,9 +13,9 @@ import numpy as np
 
 from udiff.boxes import Array, find_box, is_complex, is_moving, overridable, possibly, value_of
 from udiff.errors import HiddenSlopeError
-from udiff.loops import cosine, sine
 from udiff.rules.kinds import Constant, Operand, composite, elementwise, formula, named, register
 from udiff.rules.kinks import kink, unit
+from udiff.rules.sines import cosine, sine
 from udiff.tangents import Slope, Tangent
 from udiff.tangents.kernels import finite_product, guarded_product
 
