@@ -6,6 +6,7 @@ A job that is linear in its size has a ratio of times near 10. Every answer is c
 `network` is run only when named: it takes derivatives in 20,000 weights over a batch of 500.
 """
 
+import gc
 import itertools
 import math
 import sys
@@ -18,6 +19,7 @@ from numpy.testing import assert_allclose
 
 import udiff
 import udiff.numpy as np
+from udiff import blocks
 
 JOBS = {}
 
@@ -177,10 +179,13 @@ def repeated_variables(n):
     assert_allclose(x.value, point(5) * (1 - 1 / n) ** n)
 
 
-def peak_bytes(func, n):
+def peak_bytes(func, *args):
+    """The most memory that a call holds at once, whatever ran before it."""
+    gc.collect()
+    blocks._unused.clear()  # a block that is used again would not be counted
     tracemalloc.start()
     try:
-        func(n)
+        func(*args)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

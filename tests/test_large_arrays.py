@@ -1,5 +1,7 @@
 """The shortcuts for large arrays give what the plain paths give."""
 
+import concurrent.futures
+import threading
 import tracemalloc
 import warnings
 import weakref
@@ -11,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import udiff
 import udiff.numpy as np
 from tests.harness import differences
+from udiff import loops
 
 RNG = numpy.random.default_rng(0)
 
@@ -24,6 +27,20 @@ def test_threads_give_numpys_values_and_one_warning():
         warnings.simplefilter("always")
         udiff.jvp(np.log, (x,), (1.0,))
     assert len(caught) == 1
+
+
+def test_a_busy_pool_keeps_no_array_alive():
+    release = threading.Event()
+    busy = [loops._pool().submit(release.wait) for _ in range(loops.thread_count())]
+    try:
+        x = numpy.ones(loops.SHARED)
+        assert (loops.shared(numpy.add, x, x) == 2).all()
+        operand = weakref.ref(x)
+        del x
+        assert operand() is None
+    finally:
+        release.set()
+        concurrent.futures.wait(busy)
 
 
 def test_a_long_chain_in_tiles_keeps_its_care():

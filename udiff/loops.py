@@ -44,7 +44,8 @@ def in_parallel(work: Function, jobs: Sequence[Any]) -> None:
 
     It starts from the front and its helpers from the back, so that each finds its last results in its own cache.
     """
-    remaining = collections.deque(jobs)
+    # The pool holds a helper until one of its threads wakes, so a helper must reach the arrays only through this.
+    remaining = collections.deque(functools.partial(work, job) for job in jobs)
 
     def drain(take: Function) -> None:
         while True:
@@ -52,13 +53,14 @@ def in_parallel(work: Function, jobs: Sequence[Any]) -> None:
                 job = take()
             except IndexError:
                 return
-            work(job)
+            job()
 
     count = min(thread_count(), len(jobs)) - 1
     helpers = [_pool().submit(contextvars.copy_context().run, drain, remaining.pop) for _ in range(count)]
     try:
         drain(remaining.popleft)
     finally:
+        remaining.clear()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
