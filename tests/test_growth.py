@@ -33,7 +33,8 @@ def test_memory_is_linear(name):
 def test_no_history_is_kept(name):
     func, _ = JOBS[name]
     func(100)
-    assert peak_bytes(func, 2000) < peak_bytes(func, 100) + 100_000  # garbage awaiting collection
+    # Python keeps up to 2,000 freed tuples of each length, so the shorter run must fill those lists too.
+    assert peak_bytes(func, 4500) < peak_bytes(func, 2500) + 100_000
 
 
 @pytest.mark.parametrize(
