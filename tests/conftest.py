@@ -1,3 +1,4 @@
+import numpy
 import pytest
 
 from tests.harness import STORAGES, storage
@@ -8,6 +9,13 @@ from udiff.rules import kinds
 def any_storage(request):
     with storage(request.param):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _same_draws(request, monkeypatch):
+    """A test draws the same numbers whichever tests its worker ran before."""
+    if hasattr(request.module, "RNG"):
+        monkeypatch.setattr(request.module, "RNG", numpy.random.default_rng(3))
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,9 @@ from unittest import mock
 
 import numpy
 
-from udiff.tangents import policy
+from udiff import blocks, loops
+from udiff.rules import inverses
+from udiff.tangents import kernels, policy
 
 _SPARSE = {"SMALL": 0, "DENSE_FILL": math.inf, "BLAS_ADVANTAGE": 0}
 STORAGES = {
@@ -15,11 +17,24 @@ STORAGES = {
     "terms": _SPARSE,
     "entries": {**_SPARSE, "MAX_TERMS": 0},
     "factored": {"SMALL": 0, "WIDE": 1, "LARGE": 0, "MAX_DEPTH": 3},
+    "large": {"SMALL": 0},
+}
+# Under "large", the smallest arrays take the shortcuts that are meant for the largest.
+_SHORTCUTS = {
+    loops: {"SHORT": 0, "SEVERAL_PASSES": 1, "LARGE": 1, "SHARED": 4, "_CHUNK": 7},
+    blocks: {"LARGE": 64},
+    kernels: {"_DOT": 5},
+    inverses: {"_WORTHWHILE": range(2, 4096), "_LEAF": 1},
 }
 
 
+@contextlib.contextmanager
 def storage(name):
-    return mock.patch.multiple(policy, **STORAGES[name]) if STORAGES[name] else contextlib.nullcontext()
+    with contextlib.ExitStack() as stack:
+        for module, settings in {policy: STORAGES[name], **(_SHORTCUTS if name == "large" else {})}.items():
+            if settings:
+                stack.enter_context(mock.patch.multiple(module, **settings))
+        yield
 
 
 def differences(f, step=2e-4):

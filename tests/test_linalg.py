@@ -9,11 +9,11 @@ from tests.cases import fourier
 from tests.cases.point import X
 from tests.harness import assert_close, differences, packed
 
-rng = numpy.random.default_rng(3)
+RNG = numpy.random.default_rng(0)
 
 
 def random(shape, kind):
-    return rng.normal(size=shape) + (1j * rng.normal(size=shape) if kind is complex else 0)
+    return RNG.normal(size=shape) + (1j * RNG.normal(size=shape) if kind is complex else 0)
 
 
 def assert_right_along_a_line(call, shape, kind):
@@ -90,15 +90,15 @@ def test_errors_are_numpys(call):
 
 @pytest.mark.parametrize("name", "cholesky det eig eigh pinv qr svd norm".split())
 def test_stacks_stay_sparse(name):
-    a = 0.1 * rng.normal(size=(3000, 2, 2)) + numpy.diag([1, 2])
+    a = 0.1 * RNG.normal(size=(3000, 2, 2)) + numpy.diag([1, 2])
     f = packed(lambda np, a: np.linalg.norm(a, axis=-1) if name == "norm" else getattr(np.linalg, name)(a), np)
-    jacobian, direction = udiff.jacobian(f, sparse=True)(a), rng.normal(size=a.shape)
+    jacobian, direction = udiff.jacobian(f, sparse=True)(a), RNG.normal(size=a.shape)
     assert jacobian.nnz <= 4 * jacobian.shape[0]
     assert_close(jacobian @ direction.ravel(), udiff.jvp(f, (a,), (direction,))[1].ravel(), 1e-10)
 
 
 def test_unused_vectors_cost_nothing():
-    points = rng.normal(size=(1500, 3))  # the tangent of the full U would take 80 GB
+    points = RNG.normal(size=(1500, 3))  # the tangent of the full U would take 80 GB
     vh = numpy.linalg.svd(points, full_matrices=False)[2]
     gradient = udiff.grad(lambda a: np.linalg.svd(a)[1][0] ** 2)(points)
     assert_close(gradient, 2 * numpy.outer(points @ vh[0], vh[0]), 1e-10)

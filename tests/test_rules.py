@@ -41,12 +41,14 @@ def test_first_order(name):
 def test_sparse_output_and_one_direction(name):
     _, jacobian, _ = reference(name)
     f = packed(CASES[name], udiff.numpy)
-    for kind in ("small", "terms"):
+    for kind in ("small", "terms", "large"):
         with storage(kind):
             matrix = udiff.jacobian(f, sparse=True)(X)
         assert all((numpy.diff(row) > 0).all() for row in numpy.split(matrix.indices, matrix.indptr))
         assert_close(matrix.toarray(), jacobian.reshape(-1, X.size), 1e-7)
-    assert_close(udiff.jvp(f, (X,), (DIRECTION,))[1], numpy.tensordot(jacobian, DIRECTION), 1e-7)
+    for kind in ("small", "large"):
+        with storage(kind):
+            assert_close(udiff.jvp(f, (X,), (DIRECTION,))[1], numpy.tensordot(jacobian, DIRECTION), 1e-7)
 
 
 @each_case

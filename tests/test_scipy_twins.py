@@ -176,3 +176,11 @@ def test_jit_of_a_solve_is_right_at_a_second_point(name):
         for p in (P, 1.2 * P**2, P):
             assert_close(plain(p), exact(p), 1e-7)
             assert_close(gradient(p), udiff.grad(exact)(p), 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+@pytest.mark.parametrize("size", [2, 3, 8, 30])
+def test_sqrtm_is_refused_however_a_zero_eigenvalue_rounds(size):
+    for factor in np.random.default_rng(0).normal(size=(25, size - 1, size)):
+        with pytest.raises(np.linalg.LinAlgError, match="singular"):
+            udiff.jvp(linalg.sqrtm, (factor.T @ factor,), (np.eye(size),))

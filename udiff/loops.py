@@ -12,6 +12,10 @@ import numpy as np
 from udiff import blocks
 from udiff.boxes import Array, Function
 
+SHORT = 64
+"""Up to this many elements, only the cost of a call matters."""
+SEVERAL_PASSES = 256
+"""Past this many, a few quick passes beat one slow function."""
 LARGE = 2048
 """Below this many elements, arranging costs more than it saves."""
 SHORT_AXIS = 4

@@ -83,7 +83,9 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
             return apply(ufunc, (other, self) if reflected else (self, other), {})
         if reflected:
             x, y, dx, dy = y, x, dy, dx
-        if is_arithmetic and ((type(x) is ndarray and x.size > 64) or (type(y) is ndarray and y.size > 64)):
+        if is_arithmetic and (
+            (type(x) is ndarray and x.size > loops.SHORT) or (type(y) is ndarray and y.size > loops.SHORT)
+        ):
             ans = loops.binary(ufunc, x, y) if type(x) in _PLAIN and type(y) in _PLAIN else compute(x, y)
         else:
             ans = compute(x, y)

@@ -7,6 +7,7 @@ import functools
 
 import numpy as np
 
+from udiff import loops
 from udiff.boxes import Array
 
 
@@ -20,7 +21,8 @@ def _has_vector_tangent() -> bool:
 
 def _prefers_tangent(x: Array, known: Array) -> bool:
     """`known` must be as precise as `x`, or its zeros would miss the tangent's zeros and poles."""
-    return type(x) is np.ndarray and x.size > 256 and x.dtype == known.dtype == float and _has_vector_tangent()
+    is_long = type(x) is np.ndarray and x.size > loops.SEVERAL_PASSES
+    return is_long and x.dtype == known.dtype == float and _has_vector_tangent()
 
 
 def cosine(x: Array, sine: Array) -> Array:

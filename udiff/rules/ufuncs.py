@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from udiff import loops
 from udiff.boxes import Array, find_box, is_complex, is_moving, overridable, possibly, value_of
 from udiff.errors import HiddenSlopeError
 from udiff.rules.kinds import Constant, Operand, composite, elementwise, formula, named, register
@@ -80,7 +81,8 @@ def abs_slope(x: Array) -> Array:
 
 def _length(x: Operand, y: Operand) -> Array:
     """`hypot`, which is slow, unless the squares of large plain arrays stay well in range."""
-    if any(type(a) is np.ndarray and a.size > 256 and a.dtype == float for a in (x, y)) and find_box((x, y)) is None:
+    is_long = any(type(a) is np.ndarray and a.size > loops.SEVERAL_PASSES and a.dtype == float for a in (x, y))
+    if is_long and find_box((x, y)) is None:
         squared = np.square(x, dtype=float) + np.square(y, dtype=float)
         if type(squared) is np.ndarray and squared.min() > 1e-290 and squared.max() < np.inf:
             return np.sqrt(squared, out=squared)

@@ -12,6 +12,7 @@ from udiff.boxes import Array, as_array, is_complex, value_of
 from udiff.doors.custom import primitive
 from udiff.rules.equivalents import evaluated
 from udiff.rules.kinds import formula
+from udiff.rules.matrices import rounding
 from udiff.scipy._mirror import twin
 from udiff.tangents import Tangent
 
@@ -83,7 +84,7 @@ def _schur(root: Array) -> tuple[Array, Array]:
             triangles[at], bases[at] = scipy.linalg.schur(root[at])
             w = scipy.linalg.eigvals(triangles[at])
         # The root of an eigenvalue that rounding cannot tell from zero is the root of that rounding.
-        if not is_finite or np.abs(w[:, None] + w).min() <= np.sqrt(np.finfo(w.dtype).eps) * np.abs(w).max():
+        if not is_finite or np.abs(w[:, None] + w).min() <= 2 * math.sqrt(rounding(root)) * np.abs(w).max():
             raise np.linalg.LinAlgError(
                 "sqrtm has no derivative at a singular matrix. Add a small multiple of the identity."
             )

@@ -90,7 +90,7 @@ class Chain:
     def _swept(self, tile: slice | None = None) -> list[Scaled]:
         """Carry the slopes from this end of the chain down to the stored tangents."""
         pending: dict[Chain, list[kernels.Weighted]] = {self: [(1.0, None)]}
-        queue = [(0, 0, self)]
+        queue, met = [(0, 0, self)], 0  # ties go in the order met, so that rounding repeats from run to run
         leaves: dict[Storage, list[kernels.Weighted]] = {}
         while queue:
             chain = heapq.heappop(queue)[2]
@@ -115,7 +115,7 @@ class Chain:
                     pending[child].append((w * weight, product))
                 else:
                     pending[child] = [(w * weight, product)]
-                    heapq.heappush(queue, (-child.depth, id(child), child))
+                    heapq.heappush(queue, (-child.depth, met := met + 1, child))
         return [(*kernels.add_weighted(slopes), storage) for storage, slopes in leaves.items()]
 
     def _unresolved(self) -> dict[Chain, Sequence[Edge]]:

@@ -99,14 +99,14 @@ class Reorderable(Tangent):
     def _from_the_end(self) -> Tangent | None:
         """This one element's tangent, or None if an inf or a NaN makes the order matter."""
         pending: dict[Tangent, Array] = {self: np.ones(self.shape)}
-        queue, sums = [(0, 0, self)], []
+        queue, met, sums = [(0, 0, self)], 0, []
         while queue:
             result = heapq.heappop(queue)[2]
             if (step := result.step) is None:
                 continue
             for tangent, weights in zip(step[0], step[2](pending.pop(result)), strict=True):
                 if tangent not in pending and type(tangent) is Reorderable:
-                    heapq.heappush(queue, (-tangent.depth, id(tangent), tangent))
+                    heapq.heappush(queue, (-tangent.depth, met := met + 1, tangent))
                 pending[tangent] = pending[tangent] + weights if tangent in pending else weights
         for tangent, weights in pending.items():
             if not kernels.all_finite(weights):
