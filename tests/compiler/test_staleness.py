@@ -493,3 +493,12 @@ def test_an_array_in_a_cache():
     for _ in range(4):
         agrees(g, X)
         table(3)[:] *= 2
+
+
+def test_a_variable_may_share_its_name_with_a_function_that_reads_files():
+    load = X.copy()
+    g = udiff.jit(lambda x: np.sin(x) * load)
+    agrees(g, X)
+    load[0] = 3
+    agrees(g, X)
+    assert g.stats.eager_runs == 0

@@ -47,6 +47,7 @@ _UNCHANGING = (
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MemberDescriptorType, types.GetSetDescriptorType),
 )
 _HEAP_TYPE = 1 << 9
+_OF_VARIABLES = ("_GLOBAL", "_DEREF", "_CLOSURE", "_CELL")  # opcodes whose word is no attribute
 _ANY_NAME = frozenset({"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace", "__getattribute__"})
 
 
@@ -188,7 +189,8 @@ class Snapshot:
             for line, opcode, word in _words(code):
                 if self.lines is not None and line not in self.lines.get(code, ()):
                     continue
-                self._names.add(word)
+                if word in _ANY_NAME or not opcode.endswith(_OF_VARIABLES):
+                    self._names.add(word)
                 if opcode == "IMPORT_NAME":
                     self._require_pure(word, "", label)
                     self._queue += [(sys.modules.get(m), repr(m)) for m in (word, word.partition(".")[0])]
