@@ -117,9 +117,8 @@ def cumsum_of_few_entries(n):
     assert udiff.jacobian(f, sparse=True)(numpy.ones(n)).sum() == 12
 
 
-@job(300)
+@job(100_000)
 def cumsum_gradient(n):
-    """The tangent is a full triangle, so the ratio should be near 100."""
     assert_allclose(udiff.grad(lambda x: np.sum(np.cumsum(x)))(point(n)), numpy.arange(n, 0, -1))
 
 

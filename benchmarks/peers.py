@@ -101,10 +101,16 @@ def torch_entries(workload):
         __name__="torch",
         array=boxed(lambda a: a),
         stack=boxed(lambda a: a),
+        fft=types.SimpleNamespace(fft2=boxed(torch.fft.fft2)),
         linalg=types.SimpleNamespace(
-            solve=boxed(torch.linalg.solve), slogdet=lambda a: [Box(e) for e in torch.linalg.slogdet(a.tensor)]
+            solve=boxed(torch.linalg.solve),
+            cholesky=boxed(torch.linalg.cholesky),
+            slogdet=lambda a: [Box(e) for e in torch.linalg.slogdet(a.tensor)],
         ),
-        **{name: boxed(getattr(torch, name)) for name in "exp sin cos tanh sqrt log log1p sum roll".split()},
+        **{
+            name: boxed(getattr(torch, name))
+            for name in "abs exp sin cos tanh sqrt log log1p sum cumsum roll diag".split()
+        },
     )
     boxed_f, x = build(workload, np)
     ones = torch.ones(x.shape, dtype=torch.float64)

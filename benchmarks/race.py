@@ -16,10 +16,12 @@ import warnings
 import jax
 import numpy
 import peers
+from losses import LOSSES
 from more_workloads import MORE_WORKLOADS
 from peers import build
 from workloads import WORKLOADS
 
+SETS = {"first": WORKLOADS, "second": MORE_WORKLOADS, "losses": LOSSES}
 OTHERS = ("casadi", "casadi buffer", "differences")
 
 
@@ -97,11 +99,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("mode", choices=["eager", "jit"])
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--more", action="store_true", help="race the second set of workloads")
+    parser.add_argument("--set", choices=SETS, default="first", help="which workloads to race")
     parser.add_argument("--others", action="store_true", help="also time CasADi and finite differences")
     args = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
-    chosen = [w for w in (MORE_WORKLOADS if args.more else WORKLOADS) if not args.names or w.name in args.names]
+    chosen = [w for w in SETS[args.set] if not args.names or w.name in args.names]
     heads = ["Workload", "f, us", "Best peer", "us", "udiff, us", "Ratio", "Peer's first call, ms", "udiff's, ms"]
     heads += [f"{name}, us (ratio)" for name in OTHERS] if args.others else []
     print(row(heads), row(["---", "---:", "---", *["---:"] * (len(heads) - 3)]), sep="\n")

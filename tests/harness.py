@@ -7,8 +7,9 @@ from unittest import mock
 import numpy
 
 from udiff import blocks, loops
+from udiff.array import seeds
 from udiff.rules import inverses
-from udiff.tangents import kernels, policy
+from udiff.tangents import jacobians, kernels, policy, reordering
 
 _SPARSE = {"SMALL": 0, "DENSE_FILL": math.inf, "BLAS_ADVANTAGE": 0}
 STORAGES = {
@@ -18,6 +19,7 @@ STORAGES = {
     "entries": {**_SPARSE, "MAX_TERMS": 0},
     "factored": {"SMALL": 0, "WIDE": 1, "LARGE": 0, "MAX_DEPTH": 3},
     "large": {"SMALL": 0},
+    "put off": {"SMALL": 0, "NARROW": 0},
 }
 # Under "large", the smallest arrays take the shortcuts that are meant for the largest.
 _SHORTCUTS = {
@@ -34,7 +36,13 @@ def storage(name):
         for module, settings in {policy: STORAGES[name], **(_SHORTCUTS if name == "large" else {})}.items():
             if settings:
                 stack.enter_context(mock.patch.multiple(module, **settings))
+        if name == "put off":  # every step, from the seed on
+            stack.enter_context(mock.patch.object(seeds.Seed, "_identity", staticmethod(_identity_put_off)))
         yield
+
+
+def _identity_put_off(*args):
+    return reordering._started(jacobians.identity(*args))
 
 
 def differences(f, step=2e-4):

@@ -204,3 +204,23 @@ def test_a_quotient_whose_slope_alone_would_underflow(inverse, any_storage):
     numpy.testing.assert_allclose(
         udiff.jvp(lambda x: inverse(1 + numpy.exp(-x)), (x,), (1,))[1], numpy.exp(x), rtol=1e-14
     )
+
+
+@pytest.mark.parametrize("scale", [1e200, numpy.full(100, 1e200)])
+def test_small_slopes_after_a_huge_tangent(scale, any_storage):
+    jacobian = udiff.jacobian(lambda x: (x * scale)[::-1] / scale / scale)(numpy.ones(100))
+    numpy.testing.assert_allclose(jacobian, 1e-200 * numpy.eye(100)[::-1])
+
+
+@pytest.mark.parametrize("start", [lambda x: x, lambda x: x + numpy.sum(x), lambda x: x * numpy.mean(x)])
+@pytest.mark.parametrize("rate", [0.25, 4.0])
+def test_constant_and_varying_slopes_that_balance_over_a_long_loop(start, rate, any_storage):
+    x = numpy.linspace(1, 2, 100)
+
+    def f(x):
+        y = start(x)
+        for _ in range(600):
+            y = rate * y * numpy.full(100, 1 / rate)
+        return y
+
+    numpy.testing.assert_allclose(udiff.jacobian(f)(x), udiff.jacobian(start)(x))

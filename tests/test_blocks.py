@@ -46,7 +46,8 @@ def rosenbrock(x):
 
 @pytest.fixture
 def small_budget():
-    with mock.patch.multiple(policy, WORKING=1 << 14, BLOCK=1 << 13):
+    """No step is put off either, so gradients too need their dense tangents."""
+    with mock.patch.multiple(policy, WORKING=1 << 14, BLOCK=1 << 13, NARROW=1 << 30):
         yield
 
 
@@ -161,7 +162,7 @@ def test_sparse_problems_take_one_pass(small_budget):
 
 
 def test_hopeless_problems_are_refused_at_once():
-    for f, size in ((np.cumsum, 200_000), (lambda x: np.sum(np.cumsum(x) ** 2), 1_000_000)):
+    for f, size in ((np.cumsum, 200_000), (lambda x: np.cumsum(x)[-2:] ** 2, 1_000_000)):
         counted = Counted(f)
         with pytest.raises(udiff.TooLargeError, match="sparse"):
             udiff.jacobian(counted)(numpy.ones(size))

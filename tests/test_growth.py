@@ -15,6 +15,7 @@ LINEAR = {
     "adding_up_elements": 500,
     "cumsum_of_short_rows": 3000,
     "cumsum_of_few_entries": 500,
+    "cumsum_gradient": 200,
     "concatenating_pieces": 20_000,
     "one_dense_row": 500,
     "one_dense_column": 500,
@@ -40,7 +41,7 @@ def test_no_history_is_kept(name):
 @pytest.mark.parametrize(
     ("name", "size"),
     [("long_scalar_loop", 100_000), ("long_sparse_loop", 5000), ("separate_variables", 1000),
-     ("separate_arguments", 1000), ("eighth_derivative", 10), ("wide_stencil_hessian", 200), ("cumsum_gradient", 300)],
+     ("separate_arguments", 1000), ("eighth_derivative", 10), ("wide_stencil_hessian", 200)],
 )  # fmt: skip
 def test_right_at_a_large_size(name, size):
     JOBS[name][0](size)  # each job checks its answer

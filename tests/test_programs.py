@@ -38,6 +38,8 @@ def test_random_programs_under_hessian(program):
         return udiff.numpy.sum(udiff.numpy.sin(run(udiff.numpy, x, steps)))
 
     reference = differences(udiff.grad(f))(x)
+    gradient = udiff.grad(f)(x)
     for kind in STORAGES:
         with storage(kind):
+            assert_close(udiff.grad(f)(x), gradient, 1e-11)
             assert_close(udiff.hessian(f)(x), reference, 1e-6)

@@ -52,6 +52,18 @@ def test_sparse_output_and_one_direction(name):
 
 
 @each_case
+def test_gradient_from_the_end(name):
+    value, jacobian, hessian = reference(name)
+    weights = numpy.exp(1j * numpy.arange(numpy.size(value))).reshape(numpy.shape(value))
+    f = packed(CASES[name], udiff.numpy)
+    gradient = udiff.grad(lambda x: numpy.sum(f(x) * weights).real)
+    with storage("put off"):
+        assert_close(gradient(X), numpy.tensordot(weights, jacobian, weights.ndim).real, 1e-6)
+        curvature = udiff.jvp(gradient, (X,), (DIRECTION,))[1]
+    assert_close(curvature, numpy.tensordot(weights, hessian, weights.ndim).real, 1e-4)
+
+
+@each_case
 def test_second_order(name):
     for kind in STORAGES:
         with storage(kind):

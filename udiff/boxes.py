@@ -106,7 +106,7 @@ def possibly(mask: Array) -> bool:
 
 
 def is_complex(x: Array) -> bool:
-    return isinstance(x, complex) or (hasattr(x, "dtype") and x.dtype.kind == "c")
+    return x.dtype.kind == "c" if hasattr(x, "dtype") else isinstance(x, complex)
 
 
 def innermost(x: Array) -> Array:

@@ -18,6 +18,7 @@ from udiff.rules import kinds
 from udiff.rules.kinds import Composite, Constant, Elementwise, Formula, Refused, Rule, View, Written, name_of, rules
 from udiff.rules.writing import require_casting
 from udiff.tangents import zero
+from udiff.tangents.reordering import once_wide
 
 Args = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -222,6 +223,7 @@ def attach(ans: Any, tangent: Any, level: int) -> Any:
         return wrap(ans) if isinstance(ans, Box) or (ans.shape and ans.dtype.kind in "iu") else ans
     if tangent is None or tangent.is_zero:
         return wrap(ans)
+    tangent = once_wide(tangent, ans)
     return wrap(ans, tangent if tangent.shape == ans.shape else tangent.broadcast_to(ans.shape), level)
 
 

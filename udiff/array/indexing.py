@@ -16,6 +16,7 @@ from udiff.rules.kinds import Step
 from udiff.rules.views import indexing
 from udiff.tangents.kernels import getitem
 from udiff.tangents.parts import is_basic
+from udiff.tangents.reordering import once_wide
 
 _BOUNDS = {int, type(None)}
 _SIMPLE = {int, type(None), type(...), np.intp, np.ndarray}
@@ -54,7 +55,7 @@ def get(array: Carrier, key: Any) -> Any:
         return _handed_over(state_of(picked))
     value, tangent, level = array._state or array._read()
     value = getitem(value, key) if key else value[()]
-    return _handed_over((value, tangent and quiet().run(tangent.index, key, value.shape), level))
+    return _handed_over((value, tangent and once_wide(quiet().run(tangent.index, key, value.shape), value), level))
 
 
 def _handed_over(state: Any) -> Any:

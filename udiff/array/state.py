@@ -15,6 +15,7 @@ from udiff.devices import admitted
 from udiff.rules.kinds import Step
 from udiff.tangents import kernels
 from udiff.tangents.placement import placed
+from udiff.tangents.reordering import once_wide
 
 State = tuple[Array, Any, int]
 """`(value, tangent, level)`; a constant has no tangent and level 0."""
@@ -232,7 +233,7 @@ def as_value(state: State) -> Array:
 def take_step(state: State, step: Step) -> State:
     value, tangent, level = state
     value, tangent = step.of_value(value), tangent and (step.of_tangent or step.of_value)(tangent)
-    return (value, tangent, level) if tangent else state_of(value)
+    return (value, once_wide(tangent, value), level) if tangent else state_of(value)
 
 
 def read_only(value: Array) -> Array:

@@ -234,9 +234,7 @@ def _guarded(values: Any) -> Any:
 
 
 def _stand_in(tangent: Tangent, level: int) -> Any:
-    kinds_held = [
-        a.dtype for _, factor, s in tangent.chain().resolved() for a in (factor, *s.arrays()) if a is not None
-    ]
+    kinds_held = [a.dtype for a in tangent.numbers()]
     g = wrap(np.zeros(tangent.shape, np.result_type(np.float64, *kinds_held))[()], tangent, level)
     g._stands_in = True
     return g

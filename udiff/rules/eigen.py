@@ -11,7 +11,7 @@ from udiff.rules import matrices
 from udiff.rules.inverses import inverse_or_nan
 from udiff.rules.kinds import formula
 from udiff.rules.matrices import MATRIX, adjoint, conjugate, gaps, identity, reciprocal_or_zero, ties, undefined
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, reorderable
 from udiff.tangents.postponed import Postponed
 
 _MOST_SOLVES = 64  # a solve for each eigenvector costs n^4; larger defective matrices get NaN instead
@@ -82,7 +82,7 @@ def _matching(w: Array, others: Array) -> tuple[Array, ...]:
 def _eig(ans: Any, a: Array, *, da: Tangent) -> Any:
     if not a.size:
         return None
-    w, v = ans
+    (w, v), da = ans, reorderable(da, a)
     left, is_basis = _left_vectors(a, w, v)
     tied = ties(w, matrices.uncertainty(left, a, v))
     repeated = np.any(tied, axis=-2, keepdims=True)

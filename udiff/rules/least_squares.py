@@ -11,7 +11,7 @@ from udiff.rules.equivalents import with_value
 from udiff.rules.kinds import formula
 from udiff.rules.matrices import MATRIX, adjoint, conjugate, from_triangle, identity, reciprocal_or_zero
 from udiff.rules.svd import singular_value_change
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, reorderable
 from udiff.tangents.postponed import Postponed
 
 
@@ -24,7 +24,7 @@ def _pinv(
     if hermitian:
         a, da = from_triangle(a, da)
     rank = np.rint(np.real(np.sum(value_of(x) * value_of(a).swapaxes(-1, -2), axis=MATRIX)))
-    return _inverse_change(x, a, rank, rcond is not None or rtol is not None, da=da)
+    return _inverse_change(x, a, rank, rcond is not None or rtol is not None, da=reorderable(da, a))
 
 
 @overridable
@@ -96,7 +96,7 @@ def _lstsq(ans: Any, a: Array, b: Array, rcond: Any = None, *, da: Tangent, db: 
         return None
     if b.ndim == 1:
         solution, b, db = solution[:, None], b[:, None], db[:, None]
-    truncates = rcond is not None
+    truncates, da, db = rcond is not None, reorderable(da, a), reorderable(db, b)
     x, residual = _inverse_of_rank(a.astype(solution.dtype), rank, truncates), b - a @ solution
     change, ds = x @ db, None
     if not da.is_zero:

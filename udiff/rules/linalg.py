@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, is_complex
+from udiff.boxes import Array, frozen, is_complex
 from udiff.rules.inverses import inverse_or_nan, log_determinant, solution
 from udiff.rules.kinds import formula
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, linear_step, reorderable
 
 
 def solved(solve: Any, rhs: Tangent) -> Tangent:
@@ -28,14 +28,21 @@ def solved(solve: Any, rhs: Tangent) -> Tangent:
 @formula(np.linalg.solve, solution, computes_value=True)
 def _solve(a: Array, b: Array, *, da: Tangent, db: Tangent) -> tuple[Array, Tangent]:
     x = solution(a, b)
-    if b.ndim == 1:
-        return x, solved(lambda rhs: solution(a, rhs), db[:, None] - da @ x[..., None])[..., 0]
-    return x, solved(lambda rhs: solution(a, rhs), db - da @ x)
+    columns, db = (x[..., None], db[:, None]) if b.ndim == 1 else (x, db)
+    rhs = reorderable(db if da.is_zero else db - reorderable(da, x) @ columns, x).broadcast_to(columns.shape)
+    kept = frozen(a) if rhs.is_reorderable and da.is_zero else a
+    change = linear_step(
+        rhs,
+        lambda rhs: solved(lambda rhs: solution(kept, rhs), rhs),
+        lambda weights: solution(kept.swapaxes(-1, -2), weights),
+        columns,
+    )
+    return x, change.reshape(x.shape)
 
 
 @formula(np.linalg.inv, inverse_or_nan)
 def _inv(inverse: Array, a: Array, *, da: Tangent) -> Tangent:
-    return -(inverse @ da @ inverse)
+    return -(inverse @ reorderable(da, inverse) @ inverse)
 
 
 @formula(np.linalg.slogdet, log_determinant, computes_value=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from udiff.boxes import Array, is_complex, is_moving, possibly, value_of
 from udiff.rules.kinks import kink
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, reorderable
 
 MATRIX = (-2, -1)
 
@@ -34,7 +34,7 @@ def identity(n: int) -> Array:
 
 def from_triangle(a: Array, da: Tangent, upper: bool = False) -> tuple[Array, Tangent]:
     """The Hermitian matrix that LAPACK sees in one triangle of `a`, and its tangent."""
-    n = a.shape[-1]
+    n, da = a.shape[-1], reorderable(da, a)
     below = np.tri(n, k=-1, dtype=bool)
     read = below.T if upper else below
     off_diagonal = da.keep(read)

@@ -17,7 +17,7 @@ from udiff.rules.kinks import unit
 from udiff.rules.ties import votes
 from udiff.rules.ufuncs import attains
 from udiff.rules.views import along
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, linear_step
 from udiff.tangents.parts import collapsed
 
 
@@ -209,21 +209,24 @@ register(Reused(), np.cumulative_sum, np.cumulative_prod)
 
 @formula(np.cumsum)
 def _cumsum(ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, *, da: Tangent) -> Tangent:
-    return _running_sum(cast(da, a, ans).reshape(ans.shape), (axis or 0) % ans.ndim)
+    return _running_sum(cast(da, a, ans).reshape(ans.shape), (axis or 0) % ans.ndim, ans)
 
 
-def _running_sum(da: Tangent, axis: int) -> Tangent:
-    if da.all_finite():
-        return da.along(np.cumsum, axis)
-    # As a matrix product, the sum would carry an infinite entry back to earlier elements.
-    return da.linear(lambda rows: np.cumsum(rows, axis=axis + 1))
+def _running_sum(da: Tangent, axis: int, ans: Array) -> Tangent:
+    def push(da: Tangent) -> Tangent:
+        if da.all_finite():
+            return da.along(np.cumsum, axis)
+        # As a matrix product, the sum would carry an infinite entry back to earlier elements.
+        return da.linear(lambda rows: np.cumsum(rows, axis=axis + 1))
+
+    return linear_step(da, push, lambda weights: np.flip(np.cumsum(np.flip(weights, axis), axis), axis), ans)
 
 
 @formula(np.cumprod)
 def _cumprod(ans: Array, a: Array, axis: Any = None, dtype: Any = None, out: None = None, *, da: Tangent) -> Tangent:
     (a, da), axis = in_type(a.reshape(ans.shape), da.reshape(ans.shape), ans.dtype), (axis or 0) % ans.ndim
     if _can_divide(ans) or not a.size:
-        return _running_sum(da / a, axis) * ans
+        return _running_sum(da / a, axis, ans) * ans
     # With a zero factor there is no dividing: double the length of the partial products instead.
     reach = 1
     while reach < a.shape[axis]:

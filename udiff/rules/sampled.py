@@ -8,12 +8,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from udiff import tangents
-from udiff.boxes import Array, as_array, is_complex, is_moving, possibly, value_of
+from udiff.boxes import Array, as_array, frozen, is_complex, is_moving, possibly, value_of
 from udiff.rules.equivalents import equivalent, in_type
 from udiff.rules.kinds import Operand, Reused, formula, named, register
 from udiff.rules.reductions import axes_of
 from udiff.tangents import Tangent, policy
 from udiff.tangents.kernels import all_finite, getitem
+from udiff.tangents.reordering import following
 
 register(Reused(), *named("diff ediff1d kaiser trapezoid trapz"))
 
@@ -110,20 +111,34 @@ def _kept(tangent: Tangent, mask: Array) -> Tangent:
 def _convolve(ans: Array, a: Array, v: Array, mode: Any = "full", *, da: Tangent, dv: Tangent) -> Tangent:
     a, v, da, dv = a.reshape(-1), v.reshape(-1), da.reshape(-1), dv.reshape(-1)
     start = (a.size + v.size - 1 - ans.size) // 2
-    return _convolved(da, v, start, ans.size) + _convolved(dv, a, start, ans.size)
+    return _convolved(da, v, start, ans) + _convolved(dv, a, start, ans)
 
 
 @formula(np.correlate)
 def _correlate(ans: Array, a: Array, v: Array, mode: Any = "valid", *, da: Tangent, dv: Tangent) -> Tangent:
     v, dv = (np.conjugate(v), dv.conj()) if is_complex(v) else (v, dv)
     start = (a.size + v.size - (v.size <= a.size) - ans.size) // 2  # NumPy slides the shorter one
-    return _convolved(da, v[::-1], start, ans.size) + _convolved(dv[::-1], a, start, ans.size)
+    return _convolved(da, v[::-1], start, ans) + _convolved(dv[::-1], a, start, ans)
 
 
-def _convolved(da: Tangent, v: Array, start: int, length: int) -> Tangent:
-    """`length` elements of the full convolution of `da` and `v`, from `start` on."""
+def _convolved(da: Tangent, v: Array, start: int, ans: Array) -> Tangent:
+    """As many elements as `ans` has of the full convolution of `da` and `v`, from `start` on."""
+    length = ans.size
     if da.is_zero:
         return tangents.zero((length,))
+    da = tangents.reorderable(da, ans) if v.size >= policy.NARROW else da
+    if not da.is_reorderable:
+        return _slid(da, v, start, length)
+    v = frozen(v)
+
+    def pull(weights: Array) -> list[Array]:
+        full = np.concatenate([np.zeros(start), weights, np.zeros(da.size + v.size - 1 - start - length)])
+        return [np.convolve(full, v[::-1], "valid")]
+
+    return following(([da], lambda da: _slid(da, v, start, length), pull, [(1.0, v)]), (length,))
+
+
+def _slid(da: Tangent, v: Array, start: int, length: int) -> Tangent:
     # The shorter one slides along the longer, which gets zeros where it overhangs.
     short, long = sorted((da.size, v.size))
     before, after = short - 1 - start, start + length - long

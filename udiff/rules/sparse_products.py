@@ -10,7 +10,7 @@ import numpy as np
 
 from udiff.boxes import Array, overridable
 from udiff.rules.kinds import formula
-from udiff.tangents import Tangent, kernels, merging
+from udiff.tangents import Tangent, kernels, linear_step, merging
 
 
 def is_asking_to_defer(caller: FrameType) -> bool:
@@ -45,6 +45,13 @@ def sparse_product(matrix: Any, x: Array) -> Array:
 
 @formula(sparse_product)
 def _sparse_product(ans: Array, matrix: Any, x: Array, *, dx: Tangent) -> Tangent:
+    if not dx.is_reorderable:
+        return _pushed(ans, matrix, x, dx)
+    kept = matrix.copy()
+    return linear_step(dx, lambda dx: _pushed(ans, kept, x, dx), lambda w: sparse_product(kept.T, w), ans)
+
+
+def _pushed(ans: Array, matrix: Any, x: Array, dx: Tangent) -> Tangent:
     def all_directions(data: Array) -> Array:
         side_by_side = np.moveaxis(data, 0, -1)
         products = sparse_product(matrix, side_by_side.reshape((len(x), -1)))

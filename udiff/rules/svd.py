@@ -12,7 +12,7 @@ from udiff.rules.equivalents import with_value
 from udiff.rules.kinds import composite, formula
 from udiff.rules.kinks import kink
 from udiff.rules.matrices import adjoint, conjugate, gaps, identity, reciprocal_or_zero, ties, undefined
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, reorderable
 from udiff.tangents.postponed import Postponed
 
 
@@ -38,7 +38,7 @@ def _general(a: Array, full_matrices: bool) -> Any:
 @formula(np.linalg.svdvals)
 def singular_value_change(s: Array, x: Array, *, dx: Tangent) -> Tangent:
     u, s, vh = np.linalg.svd(x, full_matrices=False)
-    return _of_values(u, s, adjoint(vh), x, dx)
+    return _of_values(u, s, adjoint(vh), x, reorderable(dx, x))
 
 
 def _of_values(u: Array, s: Array, v: Array, a: Array, da: Tangent) -> Tangent:
@@ -52,7 +52,7 @@ def _of_values(u: Array, s: Array, v: Array, a: Array, da: Tangent) -> Tangent:
 def _factors(ans: Any, a: Array, full_matrices: bool, *, da: Tangent) -> Any:
     if not a.size:
         return None
-    u, s, vh = ans
+    (u, s, vh), da = ans, reorderable(da, a)
     if a.shape[-2] >= a.shape[-1]:
         du, ds, dv = _of_tall(u, s, adjoint(vh), a, da)
     else:

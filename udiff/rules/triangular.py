@@ -11,7 +11,7 @@ from udiff.boxes import Array, is_complex, value_of
 from udiff.rules import householder, matrices
 from udiff.rules.kinds import formula
 from udiff.rules.matrices import adjoint, identity, undefined
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, reorderable
 from udiff.tangents.postponed import Postponed
 
 
@@ -31,6 +31,7 @@ def _qr(ans: Any, a: Array, mode: str = "reduced", *, da: Tangent) -> Any:
         return None
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
     q, r = np.linalg.qr(a) if mode in ("r", "raw", "e", "economic") else (ans[0][..., :k], ans[1][..., :k, :])
+    da = reorderable(da, a)
     dq, dr, lost = _reduced(q, r, a, da)
     if mode == "r":
         return dr

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ def _imag(val: Array) -> Step:
 
 
 def _component(part: Function) -> Step:
-    return Step(part, lambda tangent: tangent.map(part), by_position=False)
+    return Step(part, operator.attrgetter(part.__name__), by_position=False)
 
 
 def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:

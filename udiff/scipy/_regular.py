@@ -1,5 +1,6 @@
 """The factors of a constant matrix that must not be singular."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -33,18 +34,20 @@ class Regular:
         else:
             lu, swaps, _ = scipy.linalg.get_lapack_funcs("getrf", (matrix,))(matrix)
             pivots = lu.diagonal()
-            self._scaled_solve = lambda b: scipy.linalg.lu_solve((lu, swaps), b, check_finite=False)
+            self._scaled_solve = lambda b, trans: scipy.linalg.lu_solve((lu, swaps), b, "NT".index(trans), False, False)
         if np.abs(pivots).min() <= n * np.finfo(float).eps:
             raise np.linalg.LinAlgError("The matrix is singular.")
 
     def solve(self, b: Array) -> Array:
         """The solution for one right-hand side or a matrix of them, which may carry derivatives."""
-        return substituted(0.0, b, System(self._substitute, NotImplemented), False)
+        plain, transposed = (functools.partial(self._substitute, trans) for trans in "NT")
+        return substituted(0.0, b, System(plain, NotImplemented, transposed), False)
 
-    def _substitute(self, b: Array, check_finite: bool) -> Array:
+    def _substitute(self, trans: str, b: Array, check_finite: bool) -> Array:
         if is_complex(b) and not self.is_complex:
-            return self._substitute(b.real, check_finite) + 1j * self._substitute(b.imag, check_finite)
-        return (self._scaled_solve((b.T * self.row_scales).T).T * self.column_scales).T
+            return self._substitute(trans, b.real, check_finite) + 1j * self._substitute(trans, b.imag, check_finite)
+        first, last = (self.row_scales, self.column_scales)[:: 1 if trans == "N" else -1]
+        return (self._scaled_solve((b.T * first).T, trans).T * last).T
 
 
 def _scales(matrix: Any, axis: int) -> Array:

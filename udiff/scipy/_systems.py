@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from udiff.boxes import Array, Function, as_array, value_of
+from udiff.boxes import Array, Function, as_array, frozen, is_moving, value_of
 from udiff.doors.custom import primitive
 from udiff.rules.kinds import formula
 from udiff.rules.linalg import solved
-from udiff.rules.matrices import adjoint, identity
+from udiff.rules.matrices import adjoint, conjugate, identity
 from udiff.scipy._mirror import twin
-from udiff.tangents import Tangent
+from udiff.tangents import Tangent, linear_step, reorderable
 from udiff.tangents.postponed import Postponed
 
 
@@ -23,6 +23,27 @@ class System(NamedTuple):
 
     substitute: Function  # (*factors, b, check_finite=) gives x
     change: Function  # (a, da, x, *factors) gives dA x
+    transposed: Function | None = None  # as `substitute`, for the transpose of A
+
+
+def _oriented_system(substitute: Function, trans: Any, change: Function) -> System:
+    """For a `substitute` that takes LAPACK's `trans` first."""
+    plain = functools.partial(substitute, 0)
+    transposed = functools.partial(substitute, 1) if trans in (0, "N") else plain
+    return System(
+        functools.partial(substitute, trans), change, transposed if trans not in (2, "C") else _conjugated(plain)
+    )
+
+
+def _hermitian_system(lower: bool, change: Function) -> System:
+    def substitute(c: Array, b: Array, check_finite: bool) -> Array:
+        return scipy.linalg.cho_solve((c, lower), b, check_finite=check_finite)
+
+    return System(substitute, change, _conjugated(substitute))
+
+
+def _conjugated(substitute: Function) -> Function:
+    return lambda *args, check_finite: conjugate(substitute(*args[:-1], conjugate(args[-1]), check_finite=check_finite))
 
 
 class OfFactors(Postponed):
@@ -52,7 +73,19 @@ def _substituted(
         return None
     columns, rhs = (x[..., None], db[:, None]) if b.ndim == 1 else (x, db)
     rhs = rhs.broadcast_to(columns.shape) if da.is_zero else rhs - system.change(a, da, columns, *factors)
-    return solved(lambda rhs: substituted(a, rhs, system, False, *factors), rhs).reshape(x.shape)
+    if system.transposed is None or is_moving(a):  # the transposed system has no rule for its matrix
+        rhs = rhs.performed()
+    elif (rhs := reorderable(rhs, x)).is_reorderable:
+        factors = tuple(map(frozen, factors))
+
+    def push(rhs: Tangent) -> Tangent:
+        return solved(lambda rhs: substituted(a, rhs, system, False, *factors), rhs)
+
+    def pull(weights: Array) -> Array:
+        assert system.transposed is not None
+        return substituted(0.0, weights, System(system.transposed, NotImplemented), False, *factors)
+
+    return (linear_step(rhs, push, pull, columns) if rhs.is_reorderable else push(rhs)).reshape(x.shape)
 
 
 def _product(a: Array, da: Tangent, x: Array, *factors: Any) -> Tangent:
@@ -82,9 +115,11 @@ def solve_triangular(
     def change(a: Array, da: Tangent, x: Array, *factors: Any) -> Tangent:
         return _oriented(da.keep(triangle(a.shape[-1], lower, unit_diagonal)), trans) @ x
 
+    def substitute(trans: Any, a: Array, b: Array, check_finite: bool) -> Array:
+        return scipy.linalg.solve_triangular(a, b, trans, lower, unit_diagonal, check_finite=check_finite)
+
     a = as_array(a)
-    substitute = functools.partial(scipy.linalg.solve_triangular, trans=trans, lower=lower, unit_diagonal=unit_diagonal)
-    return substituted(a, as_array(b), System(substitute, change), check_finite, value_of(a))
+    return substituted(a, as_array(b), _oriented_system(substitute, trans, change), check_finite, value_of(a))
 
 
 @twin(scipy.linalg.cho_solve)
@@ -98,13 +133,7 @@ def cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite:
         left, dleft = (_oriented(item, "N" if lower else "C") for item in (np.where(read, c, 0), dc.keep(read)))
         return dleft @ (adjoint(left) @ x) + left @ (adjoint(dleft) @ x)
 
-    return substituted(
-        c, as_array(b), System(functools.partial(_by_cholesky, lower), change), check_finite, value_of(c)
-    )
-
-
-def _by_cholesky(lower: bool, c: Array, b: Array, check_finite: bool) -> Array:
-    return scipy.linalg.cho_solve((c, lower), b, check_finite=check_finite)
+    return substituted(c, as_array(b), _hermitian_system(lower, change), check_finite, value_of(c))
 
 
 def _by_lu(trans: int, lu: Array, pivots: Array, b: Array, check_finite: bool) -> Array:
@@ -142,7 +171,7 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False,
         return p @ (dlow @ (up @ x) + low @ (dup @ x))
 
     lu, pivots = map(as_array, lu_and_piv)
-    system = System(functools.partial(_by_lu, trans), change)
+    system = _oriented_system(_by_lu, trans, change)
     return substituted(lu, as_array(b), system, check_finite, value_of(lu), value_of(pivots))
 
 
@@ -179,8 +208,8 @@ def solve(
     is_positive = assume_a in _POSITIVE
     complain = functools.partial(own, check_finite=check_finite)
     factors = _dense_factors(value_of(whole), is_positive, complain, value_of(a), value_of(b))
-    substitute = functools.partial(_by_cholesky, False) if is_positive else functools.partial(_by_lu, 0)
-    return substituted(whole, b, System(substitute, _product), False, *factors)
+    system = _hermitian_system(False, _product) if is_positive else _oriented_system(_by_lu, 0, _product)
+    return substituted(whole, b, system, False, *factors)
 
 
 def _mirrored(a: Array, lower: bool, assume_a: str | None) -> Array:
@@ -223,15 +252,21 @@ def solve_banded(
         is_inside, columns = (columns >= 0) & (columns < n), columns.clip(0, n - 1)
         return (dab[..., bands, columns].keep(is_inside)[..., None] * x[..., columns, :]).sum(-3)
 
-    def substitute(lu: Array, pivots: Array, b: Array, check_finite: bool) -> Array:
-        return scipy.linalg.get_lapack_funcs("gbtrs", (lu, b))(lu, below, above, b, pivots)[0]
+    def substitute(trans: int, lu: Array, pivots: Array, b: Array, check_finite: bool) -> Array:
+        return scipy.linalg.get_lapack_funcs("gbtrs", (lu, b))(lu, below, above, b, pivots, trans=trans)[0]
+
+    def transposed(ab: Array, b: Array, check_finite: bool) -> Array:
+        bands = [np.roll(band, below - k) for k, band in enumerate(ab[::-1])]
+        return scipy.linalg.solve_banded((above, below), np.array(bands), b, check_finite=check_finite)
 
     is_one_system = ab.ndim == 2 and b.ndim in (1, 2) and b.size and ab.shape == (below + above + 1, len(b))
     if not is_one_system or max(below, above) <= 1:  # a tridiagonal solver keeps no factors, and needs none
         own = functools.partial(scipy.linalg.solve_banded, (below, above))
-        return substituted(ab, b, System(own, change), check_finite, value_of(ab))
+        return substituted(
+            ab, b, System(own, change, transposed if is_one_system else None), check_finite, value_of(ab)
+        )
     factors = _banded_factors(below, above, value_of(ab), value_of(b), check_finite)
-    return substituted(ab, b, System(substitute, change), False, *factors)
+    return substituted(ab, b, _oriented_system(substitute, 0, change), False, *factors)
 
 
 @primitive

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,24 @@ from udiff import blocks, loops
 from udiff.boxes import Array, Function, Shape, innermost, quiet
 from udiff.tangents import kernels, merging, policy
 from udiff.tangents.dense import Dense
+from udiff.tangents.kernels import GREATEST_WEIGHT, in_range
 from udiff.tangents.merging import Scaled
 from udiff.tangents.storage import Storage
 
 Edge = tuple[float, Array, "Chain", Any]
 """`(weight, factor, chain, steep)`; `steep` says where an infinite slope beats a zero tangent."""
 
-# Weights beyond this range join the factor, where overflow is noticed.
-LEAST_WEIGHT, GREATEST_WEIGHT = 1e-60, 1e60
-
 WATCHFUL: Any = {"divide": "ignore", "over": "ignore", "under": "raise", "invalid": "ignore"}
 _watchful = quiet()
 _watchful.run(np.seterr, **WATCHFUL)
-_noticing_underflow = _watchful.copy
+
+
+def noticing_underflow(sweep: Function) -> tuple[Any, bool]:
+    """`sweep()`, and whether it underflowed: common and harmless in a tail, unless a huge slope was still to come."""
+    try:
+        return _watchful.copy().run(sweep), False
+    except FloatingPointError:
+        return sweep(), True
 
 
 class Chain:
@@ -47,10 +52,8 @@ class Chain:
         """One stored tangent, and any broadcast ones that are cheaper to keep as factors."""
         if self.depth:
             sweep = self._swept_in_tiles if self.depth > 2 and math.prod(self.shape) >= loops.SHARED else self._swept
-            try:
-                summands, is_sound = _noticing_underflow().run(sweep), True
-            except FloatingPointError:  # common and harmless in a tail, unless a huge slope was still to come
-                summands, is_sound = sweep(), not any(map(_is_huge, self._unresolved().values()))
+            summands, underflows = noticing_underflow(sweep)
+            is_sound = not (underflows and any(map(is_huge, self._multiplicands())))
             if is_sound and all(kernels.all_finite(factor) for _, factor, _ in summands):
                 self.resolve_to(_consolidated(summands, self.shape, merging.add), True)
             else:
@@ -95,9 +98,7 @@ class Chain:
         while queue:
             chain = heapq.heappop(queue)[2]
             slopes = pending.pop(chain)
-            weight, factor = slopes[0] if len(slopes) == 1 else kernels.add_weighted(slopes)
-            if not LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT:
-                weight, factor = 1.0, kernels.weigh(weight, factor)
+            weight, factor = in_range(*(slopes[0] if len(slopes) == 1 else kernels.add_weighted(slopes)))
             edges = chain.edges
             if not edges:
                 for w, f, storage in chain.summands:
@@ -127,6 +128,13 @@ class Chain:
                     stack.append(child)
         return unresolved
 
+    def _multiplicands(self) -> Iterator[Array]:
+        for edges in self._unresolved().values():
+            for _, factor, child, _ in edges:
+                yield factor
+                if not child.depth:
+                    yield from (a for _, f, storage in child.summands for a in (f, *storage.arrays()))
+
     def _resolve_carefully(self) -> None:
         """Go step by step from the stored end, so that zeros meet infinities in their true order."""
         unresolved = self._unresolved()
@@ -136,9 +144,10 @@ class Chain:
                 chain.resolve_to(_consolidated(summands, chain.shape, _add_carefully))
 
 
-def _is_huge(edges: Sequence[Edge]) -> bool:
-    factors = [innermost(factor) for _, factor, _, _ in edges]
-    return any(isinstance(f, (np.ndarray, np.generic)) and np.abs(f).max(initial=0) > GREATEST_WEIGHT for f in factors)
+def is_huge(factor: Array) -> bool:
+    """Whether `factor` could make a product that has underflowed matter again."""
+    factor = innermost(factor)
+    return isinstance(factor, (np.ndarray, np.generic, float)) and np.abs(factor).max(initial=0) > GREATEST_WEIGHT
 
 
 def patience_for(shape: Shape) -> int:
@@ -161,7 +170,7 @@ def _consolidated(summands: Sequence[Scaled], shape: Shape, add: Function) -> li
     for weight, factor, storage in summands:
         is_wide = storage.slots > (1 if isinstance(storage, Dense) else policy.WIDE)
         if is_wide and storage.slots * size > policy.SMALL and 4 * math.prod(storage.extent) <= size:
-            factored.append((weight, np.float64(1) if factor is None else factor, storage))
+            factored.append((*in_range(weight, np.float64(1) if factor is None else factor), storage))
         else:
             rest.append((weight, factor, storage))
     if factored:

@@ -17,6 +17,7 @@ ndarray = np.ndarray
 Weighted = tuple[float, Array]
 """`(w, a)` stands for `w * a`, and `(w, None)` for `w`: constant scalings then cost nothing."""
 
+LEAST_WEIGHT, GREATEST_WEIGHT = 1e-60, 1e60
 _DOT = 10_000  # OpenBLAS would wake its threads for a longer one
 
 
@@ -96,6 +97,11 @@ def weigh(weight: float, values: Array) -> Array:
         if type(values) is ndarray
         else values * np.float64(weight)
     )
+
+
+def in_range(weight: float, values: Array) -> Weighted:
+    """The same product. A weight that strays joins the values, or the two would drift apart until one overflows."""
+    return (weight, values) if LEAST_WEIGHT < abs(weight) < GREATEST_WEIGHT else (1.0, weigh(weight, values))
 
 
 def _is_power_of_two(x: float) -> bool:

@@ -27,6 +27,8 @@ MAX_DEPTH = 48
 """The longest chain of deferred scalings."""
 DEFERRED_ELEMENTS = 1 << 24
 """Chains on large arrays are shorter, to hold about this many elements at most."""
+NARROW = 8
+"""A step in fewer directions, or a product over a shorter axis, is too cheap to put off."""
 WORKING = 1 << 24
 """A Jacobian whose tangents grow past this many entries is computed in blocks of columns."""
 BLOCK = 1 << 22
@@ -42,8 +44,9 @@ class Overflow(BaseException):
         self.budget, self.rows, self.columns = budget, rows, columns
 
 
-Budget = tuple[int, int, "Budget | None"]
-"""Of a pass that could be split: its directions, the entries that it allows a tangent, and the pass around it."""
+Budget = tuple[int, int, bool, "Budget | None"]
+"""Of a pass that could be split: its directions, the entries that it allows a tangent, whether it
+ends in one number, and the pass around it."""
 
 
 class _Thread(threading.local):
@@ -51,6 +54,10 @@ class _Thread(threading.local):
 
 
 current = _Thread()
+
+
+def seeks_gradient() -> bool:
+    return current.budget is not None and current.budget[2]
 
 
 def require_memory(rows: int, columns: int, *sources: Any) -> None:
@@ -61,7 +68,7 @@ def require_memory(rows: int, columns: int, *sources: Any) -> None:
     if rows * columns > WORKING and not any(is_lazy(innermost(a)) for source in sources for a in source.arrays()):
         budget = current.budget
         while budget is not None:
-            directions, allowed, outer = budget
+            directions, allowed, _, outer = budget
             if rows * columns > allowed and columns > max(FEW_DIRECTIONS, SPARSE_FILL * directions):
                 raise Overflow(budget, rows, columns)
             budget = outer

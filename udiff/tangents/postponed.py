@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from udiff.boxes import Shape, quiet
-from udiff.tangents.storage import Storage
-from udiff.tangents.tangent import Deferred, Tangent
+from udiff.tangents.tangent import Tangent, wrap
 
 
 class Postponed(Tangent):
@@ -18,14 +18,22 @@ class Postponed(Tangent):
         self.source: Callable[[], Tangent] | Tangent = compute
         self.shape = shape
 
-    def _computed(self) -> Tangent:
+    def computed(self) -> Tangent:
         source = self.source
         if not isinstance(source, Tangent):
             source = self.source = quiet().run(source).broadcast_to(self.shape)
-        return source
+        return source.computed() if isinstance(source, Postponed) else source
 
-    def chain(self) -> Deferred:
-        return self._computed().chain()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap, (self.stored(),)
 
-    def stored(self) -> Storage:
-        return self._computed().stored()
+
+def _forwarded(name: str) -> property:
+    return property(lambda self: getattr(self.computed(), name))
+
+
+for _name in (
+    "performed chain stored basis_in_use is_real is_reorderable scale combine keep conj real imag index move "
+    "_reshaped transpose _summed scatter product"
+).split():
+    setattr(Postponed, _name, _forwarded(_name))

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow, innermost, quiet
+from udiff.boxes import Array, Box, Function, Shape, as_array, frozen, hollow, innermost, is_complex, quiet
 from udiff.devices import is_lazy
 from udiff.tangents import kernels, merging, parts, policy
 from udiff.tangents.basis import Basis, union
-from udiff.tangents.chain import GREATEST_WEIGHT, LEAST_WEIGHT, Chain, Edge, is_large, patience_for
+from udiff.tangents.chain import Chain, Edge, is_large, patience_for
 from udiff.tangents.dense import Dense, left_product, right_product
+from udiff.tangents.kernels import GREATEST_WEIGHT, LEAST_WEIGHT
 from udiff.tangents.storage import Storage
 from udiff.tangents.terms import Terms, sparsened, zeros
 
@@ -41,7 +42,7 @@ class Tangent:
     is_reorderable = False
 
     def performed(self) -> Tangent:
-        """The same, with any products that were put off carried out."""
+        """The same, with any costly steps that were put off carried out."""
         return self
 
     def chain(self) -> Deferred:
@@ -67,9 +68,16 @@ class Tangent:
         """The columns that this may touch, found without multiplying anything out."""
         return union(storage.basis for _, _, storage in self.chain().resolved())
 
+    def numbers(self) -> list[Array]:
+        """The stored arrays and their factors."""
+        return [a for _, factor, s in self.chain().resolved() for a in (factor, *s.arrays()) if a is not None]
+
     def all_finite(self) -> bool:
-        summands = self.chain().resolved()
-        return all(kernels.all_finite(a) for _, factor, s in summands for a in (factor, *s.arrays()))
+        return all(map(kernels.all_finite, self.numbers()))
+
+    @property
+    def is_real(self) -> bool:
+        return not any(map(is_complex, self.numbers()))
 
     # Scaling and adding
 
@@ -282,8 +290,11 @@ class Small(Tangent):
             known[...] = self.chain() if terms is None else _leaf(terms)
         return known[...]
 
-    def all_finite(self) -> bool:
-        return kernels.all_finite(self.data)
+    def basis_in_use(self) -> Basis:
+        return self.basis
+
+    def numbers(self) -> list[Array]:
+        return [self.data]
 
     def _scaled(self, slope: Slope, shape: Shape) -> Array:
         """`data * slope`, or None if that is too large or needs care."""

@@ -60,16 +60,16 @@ class Terms(Storage):
 
     def scaled(self, weight: float, factor: Array) -> list[Term]:
         if factor is None:
-            return [(weight * w, values, columns) for w, values, columns in self.terms]
+            return [_term(weight * w, values, columns) for w, values, columns in self.terms]
         part = parts.as_part(factor, len(self.shape))
         if self.slots > policy.WIDE:
             policy.require_memory(factor.size, self.slots)
         if len(self.terms) == 1:
             ((w, values, columns),) = self.terms
-            return [(weight * w, kernels.times(values, part), columns)]
+            return [_term(weight * w, kernels.times(values, part), columns)]
         part = loops.by_components(part)
         once = _once(lambda values: kernels.times(values, part))
-        return [(weight * w, once(values), columns) for w, values, columns in self.terms]
+        return [_term(weight * w, once(values), columns) for w, values, columns in self.terms]
 
     def cancelled(self) -> Storage:
         if not 1 < self.slots <= policy.WIDE:
@@ -200,6 +200,12 @@ class Terms(Storage):
 
 
 _ONE = np.float64(1)
+
+
+def _term(weight: float, values: Array, columns: Array) -> Term:
+    if not weight or kernels.LEAST_WEIGHT < abs(weight) < kernels.GREATEST_WEIGHT:
+        return weight, values, columns
+    return 1.0, kernels.weigh(weight, np.ones((1,) * columns.ndim) if values is None else values), columns
 
 
 def zeros(shape: Shape) -> Terms:

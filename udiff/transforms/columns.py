@@ -57,13 +57,13 @@ class Stopped(NamedTuple):
 
 
 def attempt(
-    f: Function, values: list[Array], seeds: list[Seed], has_aux: bool, sparse: bool, allowed: int
+    f: Function, values: list[Array], seeds: list[Seed], has_aux: bool, sparse: bool, allowed: int, scalar: bool
 ) -> Pass | Stopped:
     """`run`, unless the pass should be split. A sparse result never is, since dense blocks would cost more."""
     try:
-        return run(f, values, seeds, has_aux, sparse, 0 if sparse else allowed)
+        return run(f, values, seeds, has_aux, sparse, 0 if sparse else allowed, scalar)
     except policy.Overflow as overflow:
-        if overflow.budget[2] is not policy.current.budget:
+        if overflow.budget[3] is not policy.current.budget:
             raise  # it is for a transform around this one
         return Stopped(overflow.rows, overflow.columns, True)
     except TooLargeError as error:
@@ -105,11 +105,9 @@ class Job:
             own = range(max(elements.start - offset, 0), min(elements.stop - offset, value.size))
             seeds.append(PartSeed(value, seeds[-1].stop if seeds else 0, own, is_dense))
             offset += value.size
-        done = attempt(self.f, self.values, seeds, self.has_aux, self.sparse, allowed)
+        done = attempt(self.f, self.values, seeds, self.has_aux, self.sparse, allowed, self.scalar)
         if not isinstance(done, Pass):
             return done
-        if self.scalar:
-            done.require_scalar()
         read = Seed.sparse if self.sparse else Seed.dense
         jacobians = [[quiet().run(read, seed, *output) for seed in seeds] for output in done.outputs]
         return Block(elements, done.values(), done.aux if not elements.start else None, jacobians)

@@ -47,10 +47,8 @@ def _jacobian(
         def of_leaves(leaves: list[Any]) -> Any:
             return f(*substituted(leaves), **kwargs)
 
-        done = plan or attempt(of_leaves, values, seeds, has_aux, sparse, policy.WORKING)
+        done = plan or attempt(of_leaves, values, seeds, has_aux, sparse, policy.WORKING, scalar)
         if type(done) is Pass:
-            if scalar:
-                done.require_scalar()
             jacobians = quiet().run(_jacobians, done, inputs, sparse)
             y, aux = done.values() if with_value else None, done.aux
         else:

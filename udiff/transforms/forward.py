@@ -126,13 +126,14 @@ def seeded(leaves: list[Any], directions: list[Any] | None = None) -> tuple[list
 
 
 def run(
-    f: Function, values: list[Array], seeds: list[Seed], has_aux: bool, sparse: bool = False, allowed: int = 0
-) -> Pass:
+    f: Function, values: list[Array], seeds: list[Seed], has_aux: bool,
+    sparse: bool = False, allowed: int = 0, scalar: bool = False,
+) -> Pass:  # fmt: skip
     """Run `f(seeded values)`. A dense tangent of more than `allowed` entries, if given, raises `Overflow`."""
     basis, arrays = span(0, seeds[-1].stop if seeds else 0), []
     if is_watched := allowed and basis.size > policy.FEW_DIRECTIONS:
         outer = policy.current.budget
-        policy.current.budget = (basis.size, allowed, outer)
+        policy.current.budget = (basis.size, allowed, scalar, outer)
     try:
         with levels.Frame() as level, _thread.backend:
             for i, seed in enumerate(seeds):
@@ -147,14 +148,17 @@ def run(
         if is_watched:
             for _, tangent in outputs:
                 if tangent is not None and type(tangent) is not Small:
-                    quiet().run(tangent.chain)  # products that were put off are part of the pass
+                    quiet().run(tangent.chain)  # steps that were put off are part of the pass
     finally:
         if is_watched:
             policy.current.budget = outer
     if has_aux:
         aux_tree = flatten(aux)
         aux = aux_tree.rebuild([x if find_box((x,)) is None else released(as_array(x)) for x in aux_tree.leaves])
-    return Pass(seeds, outputs, rebuild, aux)
+    done = Pass(seeds, outputs, rebuild, aux)
+    if scalar:
+        done.require_scalar()
+    return done
 
 
 def _without_aux(result: Any) -> tuple[Any, Any]:
