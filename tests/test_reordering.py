@@ -134,6 +134,18 @@ def test_later_writes_do_not_reach_steps_that_were_put_off(constant, use, finish
     assert_allclose(udiff.jacobian(f)(X) @ DIRECTION, expected, 1e-9)
 
 
+def test_a_gradient_that_outgrows_its_budget_tries_from_the_end_before_blocks():
+    x, bins, calls = numpy.linspace(1, 2, 100_000), numpy.arange(100_000) // 2, []
+
+    def f(x):
+        calls.append(None)
+        return np.sum(np.bincount(bins, x / np.mean(x)) ** 2)
+
+    gradient = udiff.grad(f)(x)
+    assert len(calls) == 2
+    assert_allclose(gradient @ numpy.sqrt(x), slope_of(f, x, numpy.sqrt(x)), 1e-9)
+
+
 def test_a_complex_result():
     def f(x):
         spectrum = np.fft.fft(x)

@@ -11,6 +11,7 @@ from udiff.rules.kinds import Reused, composite, elementwise, formula, named, re
 from udiff.tangents import Tangent
 from udiff.tangents.kernels import all_finite, finished, finite_matmul
 from udiff.tangents.reordering import product
+from udiff.tangents.tangent import Small
 
 elementwise(finished, lambda ans, x: 1)
 
@@ -31,6 +32,9 @@ def _matmul(
 
 
 def product_rule(ans: Array, a: Array, b: Array, da: Tangent | None, db: Tangent | None) -> Any:
+    if a.ndim == 1 == b.ndim and type(da) is not Small is not type(db) and a.size:
+        terms = da.combine(b, db, a, a.shape) if da and db else da * b if da else db * a
+        return terms.sum()
     # An inf or a NaN in either matrix shows in their product, which is often the smaller to check.
     is_finite = ans.size > 0 and all_finite(ans)
     by_a = da and product(da, b, False, is_finite or all_finite(b), db is not None)

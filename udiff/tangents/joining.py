@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, Shape
+from udiff.boxes import Function, Shape
 from udiff.tangents import merging, policy
 from udiff.tangents.basis import Basis, union
 from udiff.tangents.entries import Entries
@@ -33,32 +33,35 @@ def concatenate(tangents: Sequence[Any], shapes: Sequence[Shape], axis: int, siz
         blocks = [np.zeros((basis.size, *shape)) if t is None else t.data for t, shape in pieces]
         return from_data(np.concatenate(blocks, axis=axis + 1), basis)
     if any(t and t.is_reorderable for t in tangents):
-        return _put_off(tangents, shapes, axis, size)
+        edges = [0, *itertools.accumulate(shape[axis] for shape in shapes)]
+        return _put_off(
+            tangents,
+            lambda known: concatenate(known, shapes, axis, size),
+            lambda weights, i: weights[(*(slice(None),) * axis, slice(edges[i], edges[i + 1]))],
+            (*shapes[0][:axis], edges[-1], *shapes[0][axis + 1 :]),
+        )
     if axis == 0 and size > policy.SMALL and sum(len(getattr(t, "pieces", [t])) for t in tangents) <= policy.WIDE:
         rows = sum(shape[0] for shape in shapes)
         return Pieces([t or zero(shape) for t, shape in pieces], (rows, *shapes[0][1:]))
     return wrap(merging.concatenate([zeros(shape) if t is None else t.stored() for t, shape in pieces], axis))
 
 
-def _put_off(tangents: Sequence[Any], shapes: Sequence[Shape], axis: int, size: int) -> Tangent:
-    edges = [0, *itertools.accumulate(shape[axis] for shape in shapes)]
-    moving = [i for i, t in enumerate(tangents) if t is not None]
+def _put_off(tangents: Sequence[Any], join: Function, part: Function, shape: Shape) -> Tangent:
+    """`join(tangents)`. `part(weights, i)` is the share of the i-th piece."""
+    moving, count = [i for i, t in enumerate(tangents) if t is not None], len(tangents)
 
     def push(*pieces: Tangent) -> Tangent:
-        known = dict(zip(moving, pieces, strict=True))
-        return concatenate([known.get(i) for i in range(len(shapes))], shapes, axis, size)
+        return join(list(map(dict(zip(moving, pieces, strict=True)).get, range(count))))
 
-    def pull(weights: Array) -> list[Array]:
-        return [weights[(*(slice(None),) * axis, slice(edges[i], edges[i + 1]))] for i in moving]
-
-    shape = (*shapes[0][:axis], edges[-1], *shapes[0][axis + 1 :])
-    return following(([tangents[i] for i in moving], push, pull, ()), shape)
+    return following(([tangents[i] for i in moving], push, lambda w: [part(w, i) for i in moving], ()), shape)
 
 
 def assemble(tangents: Sequence[Any], shape: Shape, size: int) -> Tangent:
     """The tangent of `shape` whose elements, in C order, are the scalar `tangents`."""
     if (tangent := _from_entries(tangents, shape, size)) is not None:
         return tangent
+    if any(t and t.is_reorderable for t in tangents):
+        return _put_off(tangents, lambda known: assemble(known, shape, size), lambda w, i: w.reshape(-1)[i], shape)
     tangents = [t.general() if type(t) is Few else t and t.performed() for t in tangents]
     if basis := _shared_basis(tangents, size):
         nothing = np.zeros(basis.size)

@@ -296,18 +296,21 @@ def _started(tangent: Tangent) -> Tangent:
     return Reorderable(((tangent.performed(),), lambda t: t, None, ((1.0, None),)), tangent.shape)
 
 
-def reorderable(tangent: Tangent, result: Array) -> Tangent:
-    """For a rule whose `result` has a dense tangent: the steps that it takes from here are put off if costly."""
-    if tangent.is_reorderable or type(innermost(result)) is not np.ndarray or not is_costly(tangent, result.size):
+def reorderable(tangent: Tangent, result: Array, size: int = 0) -> Tangent:
+    """For a rule whose `result` has a dense tangent: the steps that it takes from here are put off if costly.
+
+    `size` stands in for the size of `result` where that says too little.
+    """
+    if tangent.is_reorderable or not isinstance(innermost(result), (np.ndarray, np.generic)):
         return tangent
-    return _started(tangent)
+    return _started(tangent) if is_costly(tangent, size or result.size) else tangent
 
 
 def once_wide(tangent: Any, value: Array) -> Any:
     """A tangent that has filled up on the way to a gradient, as under repeated stencils, goes no further."""
-    if type(tangent) is not Deferred or tangent.depth or len(tangent.summands) > 1:
+    if type(tangent) is not Deferred or tangent.depth:
         return tangent
-    _, factor, storage = tangent.summands[0]
+    _, factor, storage = tangent.summands[-1]
     is_wide = factor is None and storage.slots > policy.NARROW
     return reorderable(tangent, value) if is_wide and policy.seeks_gradient() else tangent
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from udiff.array import levels
 from udiff.array.seeds import PartSeed, Seed
+from udiff.array.state import wrap
 from udiff.boxes import Array, Function, find_box, innermost, quiet
 from udiff.devices import admitted, fetched, is_lazy
 from udiff.errors import TooLargeError
-from udiff.tangents import policy
+from udiff.tangents import policy, reorderable
 from udiff.transforms.forward import Pass, flatten, released, run
 from udiff.transforms.workers import spread, worker_count
 
@@ -72,6 +73,16 @@ def attempt(
             raise
         rows, columns = error.shape
         return Stopped(rows, columns, False)
+
+
+def with_steps_put_off(f: Function) -> Function:
+    """For a gradient whose tangents grew too large: multiplied from the end, it may need no blocks."""
+
+    def put_off(x: Any) -> Any:
+        value, tangent, level = x._own_state()
+        return wrap(value, tangent and reorderable(tangent, value, policy.WORKING), level)
+
+    return lambda arrays: f(list(map(put_off, arrays)))
 
 
 class Block(NamedTuple):

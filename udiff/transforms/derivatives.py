@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from udiff.array.levels import MAX_ORDER
 from udiff.boxes import Function, quiet
 from udiff.tangents import policy
-from udiff.transforms.columns import Job, Plan, attempt, in_blocks, planned
+from udiff.transforms.columns import Job, Plan, Stopped, attempt, in_blocks, planned, with_steps_put_off
 from udiff.transforms.forward import Argnums, Pass, Tree, chosen, flatten, is_list_of_numbers, released, run, seeded
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ def _jacobian(
             return f(*substituted(leaves), **kwargs)
 
         done = plan or attempt(of_leaves, values, seeds, has_aux, sparse, policy.WORKING, scalar)
+        if scalar and type(done) is Stopped:
+            done = attempt(with_steps_put_off(of_leaves), values, seeds, has_aux, sparse, policy.WORKING, scalar)
         if type(done) is Pass:
             jacobians = quiet().run(_jacobians, done, inputs, sparse)
             y, aux = done.values() if with_value else None, done.aux
