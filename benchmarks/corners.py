@@ -66,7 +66,7 @@ def on_variables(f, np, arrays, directions):
         variables = [udiff.DiffArray(array) for array in arrays]
         for variable in variables:
             variable.var = udiff.Variable()
-        policy.current.budget = (0, policy.WORKING, None)
+        policy.current.budget = (0, policy.WORKING, False, None)
     else:
         t = udiff.DiffArray(0.0)
         t.var = udiff.Variable()

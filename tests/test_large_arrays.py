@@ -191,3 +191,14 @@ def test_a_dropped_nan_behind_a_large_product():
     with numpy.errstate(invalid="ignore"):
         gradient = udiff.grad(lambda x: np.sum(np.where(y > 0, np.sqrt(matrix @ x), 0)))(x)
     assert_allclose(gradient, (0.5 / numpy.sqrt(y[y > 0])) @ matrix[y > 0])
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect", "symmetric"])
+@pytest.mark.parametrize("widths", [0, 1, 2, 3, 5, (0, 2), [(1, 0), (0, 3), (2, 2)], ((1,), (2,), (0,))])
+@pytest.mark.parametrize("order", "CF")
+def test_pad_gives_numpys_values_and_layout(mode, widths, order):
+    x = numpy.arange(60, dtype="f4").reshape((3, 4, 5), order=order)
+    expected = numpy.pad(x, widths, mode)
+    value, change = udiff.jvp(lambda x: numpy.pad(x, widths, mode), (x,), (2 * x,))
+    assert (value.dtype, value.strides) == (expected.dtype, expected.strides)
+    numpy.testing.assert_array_equal([value, change], [expected, 2 * expected])

@@ -114,6 +114,8 @@ def _reuse(rule: Reused, func: Function, args: Args, kwargs: Keywords) -> Any:
 
 
 def _call_back(rule: CallsBack, func: Function, args: Args, kwargs: Keywords) -> Any:
+    if rule.shortcut and (result := rule.shortcut(*args, **kwargs)) is not None:
+        return result
     given = [*args, *kwargs.values()]
     nested = [item for items in given if isinstance(items, (list, tuple)) for item in items]
     if top_level(given) or any(map(callable, given + nested)):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from udiff.boxes import Function
 from udiff.rules.kinds import Reused, register
 
 
@@ -13,6 +14,7 @@ class CallsBack(Reused):
 
     always: bool = True
     creates: bool = True
+    shortcut: Function | None = None  # gives the result of a common call more quickly, or None
 
 
-register(CallsBack(), np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.pad, np.piecewise)
+register(CallsBack(), np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.piecewise)

@@ -56,7 +56,7 @@ def _power_norm_change(length: Array, x: Array, ord: Any, axis: Any, keepdims: b
     if p != 2:
         cusp = value_of(length) == 0 if p > 2 else (value_of(length) == 0) | (value_of(x) == 0)
         slope = kink(np.where(cusp, 0, slope * np.where(cusp, 1, np.abs(slope)) ** (p - 2)), x, cusp)
-    change = (dx * conjugate(slope)).sum(axis, keepdims)
+    change = dx.scale(conjugate(slope), x.shape).sum(axis, keepdims)
     return change.real if is_complex(x) else change
 
 

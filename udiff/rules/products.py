@@ -8,10 +8,10 @@ import numpy as np
 
 from udiff.boxes import Array, hollow
 from udiff.rules.kinds import Reused, composite, elementwise, formula, named, register
+from udiff.rules.matrices import conjugate
 from udiff.tangents import Tangent
 from udiff.tangents.kernels import all_finite, finished, finite_matmul
 from udiff.tangents.reordering import product
-from udiff.tangents.tangent import Small
 
 elementwise(finished, lambda ans, x: 1)
 
@@ -32,12 +32,11 @@ def _matmul(
 
 
 def product_rule(ans: Array, a: Array, b: Array, da: Tangent | None, db: Tangent | None) -> Any:
-    if a.ndim == 1 == b.ndim and type(da) is not Small is not type(db) and a.size:
-        terms = da.combine(b, db, a, a.shape) if da and db else da * b if da else db * a
-        return terms.sum()
     # An inf or a NaN in either matrix shows in their product, which is often the smaller to check.
     is_finite = ans.size > 0 and all_finite(ans)
     by_a = da and product(da, b, False, is_finite or all_finite(b), db is not None)
+    if by_a and a is b and da is db and a.ndim == 1:
+        return by_a * 2
     by_b = db and product(db, a, True, is_finite or all_finite(a), da is not None)
     return by_a.combine(1, by_b, 1, ans.shape) if by_a and by_b else by_a or by_b
 
@@ -58,7 +57,7 @@ def _inner(a: Array, b: Array) -> Array:
 
 @composite(np.vdot)
 def _vdot(a: Array, b: Array) -> Array:
-    return np.conjugate(a.reshape(-1)) @ b.reshape(-1)
+    return conjugate(a.reshape(-1)) @ b.reshape(-1)
 
 
 @composite(np.outer)
@@ -72,7 +71,7 @@ def _vecdot(x1: Array, x2: Array, *, axis: int = -1, keepdims: bool = False, dty
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError(f"vecdot: the core dimensions {x1.shape[-1]} and {x2.shape[-1]} differ")
     if x1.ndim == x2.ndim == 1 and dtype is None:
-        result = (np.conjugate(x1) if x1.dtype.kind == "c" else x1) @ x2
+        result = conjugate(x1) @ x2
     else:
         result = np.sum(np.conjugate(x1) * x2, axis=-1, dtype=dtype)
     return np.expand_dims(result, axis) if keepdims else result

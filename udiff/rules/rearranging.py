@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from udiff import loops, tangents
-from udiff.boxes import Array, Function, as_array, as_operand, value_of
+from udiff.boxes import Array, Function, as_array, as_operand, possibly, value_of
 from udiff.errors import HiddenSlopeError
 from udiff.rules.equivalents import cast, equivalent
 from udiff.rules.kinds import Arrays, Operand, Refused, Reused, composite, formula, named, register
@@ -21,11 +21,6 @@ from udiff.tangents.kernels import scatter
 
 def _rearranged(da: Tangent, ans: Array, func: Function, *args: Any) -> Tangent:
     return da.move(lambda part: func(part, *args), ans.shape)
-
-
-def _among_zeros(da: Tangent, ans: Array, func: Function, *args: Any) -> Tangent:
-    labels = func(np.arange(1, da.size + 1).reshape(da.shape), *args)
-    return da.reshape(-1)[labels - 1].keep(labels > 0) if da.size else tangents.zero(ans.shape)
 
 
 @formula(np.roll)
@@ -50,12 +45,13 @@ def _delete(ans: Array, arr: Array, obj: Any, axis: Any = None, *, darr: Tangent
 
 @formula(np.diagflat)
 def _diagflat(ans: Array, v: Array, k: int = 0, *, dv: Tangent) -> Tangent:
-    return _among_zeros(dv, ans, np.diagflat, k)
+    steps = np.arange(v.size)
+    return dv.scatter((steps + max(-k, 0)) * len(ans) + steps + max(k, 0), ans.size).reshape(ans.shape)
 
 
 @formula(np.resize)
 def _resize(ans: Array, a: Array, new_shape: Any, *, da: Tangent) -> Tangent:
-    return _among_zeros(da, ans, np.resize, new_shape)
+    return _rearranged(da, ans, np.resize, new_shape) if a.size and ans.size else tangents.zero(ans.shape)
 
 
 register(Reused(), *named("append block column_stack dstack hstack vstack row_stack insert select top_k"))
@@ -190,12 +186,19 @@ def _partition(
     # argpartition may arrange the rest otherwise than partition did, so match them by rank.
     # Stable sorts keep ties on their side of kth, paired with y[argpartition(x)].
     a, da, axis = (a.reshape(-1), da.reshape(-1), 0) if axis is None else (a, da, axis)
-    ranks = np.argsort(np.argsort(value_of(ans), axis, kind="stable"), axis)
+    ranks = np.argsort(_stable_order(value_of(ans), axis), axis)
     options: dict[str, Any] = {"descending": True} if descending else {}
     places = np.argpartition(value_of(a), kth, axis, **options)
-    by_rank = np.argsort(np.take_along_axis(value_of(a), places, axis), axis, kind="stable")
+    by_rank = _stable_order(np.take_along_axis(value_of(a), places, axis), axis)
     sources = np.take_along_axis(places, np.take_along_axis(by_rank, ranks, axis), axis)
     return da[index_along(a.shape, sources, axis)]
+
+
+def _stable_order(a: Array, axis: int) -> Array:
+    """Without ties, the quicker sort gives the same."""
+    ordered = np.sort(a, axis)
+    is_rising = ordered[along(axis, a.ndim, slice(1, None))] > ordered[along(axis, a.ndim, slice(-1))]
+    return np.argsort(a, axis, kind="stable" if possibly(~is_rising) else None)
 
 
 @formula(scatter)

@@ -22,10 +22,11 @@ def _unique(
     axis: Any = None,
     **options: Any,
 ) -> Any:
-    values, index, inverse, counts = np.unique(value_of(ar), True, True, True, axis, **options)
+    # Asking for the index makes NumPy's sort a stable one, which is several times slower.
+    values, *index, inverse, counts = np.unique(value_of(ar), bool(return_index), True, True, axis, **options)
     items = ar.reshape(-1) if axis is None else np.moveaxis(ar, axis, 0)
     values = np.moveaxis(shared(items, inverse.reshape(-1), np.moveaxis(values, axis or 0, 0)), 0, axis or 0)
-    extras = [x for x, wanted in ((index, return_index), (inverse, return_inverse), (counts, return_counts)) if wanted]
+    extras = index + [x for x, wanted in ((inverse, return_inverse), (counts, return_counts)) if wanted]
     return (values, *extras) if extras else values
 
 

@@ -38,7 +38,9 @@ def scattered(dvalues: Tangent, index: Array, size: int) -> Tangent:
     """Zeros, plus `dvalues[i]` at row `index[i]`. Negative rows are dropped."""
     rest = dvalues.shape[1:]
     width = math.prod(rest)
-    return dvalues.scatter(index[:, None] * width + np.arange(width), size * width).reshape((size, *rest))
+    return dvalues.scatter(index[:, None] * width + np.arange(width) if rest else index, size * width).reshape(
+        (size, *rest)
+    )
 
 
 @overridable

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, Function, hollow, is_moving, overridable, possibly
+from udiff.boxes import Array, Function, Shape, hollow, is_moving, overridable, possibly
 from udiff.rules import kinds
 from udiff.rules.equivalents import following
 from udiff.rules.kinds import Composite, Constant, Formula, Operand, Rule, formula
@@ -157,20 +158,18 @@ def _at(ufunc: np.ufunc) -> Rule:
     def at(a: Any, indices: Any, b: Operand = None) -> None:
         if (b is None) != (ufunc.nin == 1):
             raise ValueError(f"second operand {'needed for ufunc' if b is None else 'provided when ufunc is unary'}")
-        hollow(a.shape)[indices]
-        grids = np.indices(a.shape, sparse=True)
-        coordinates = [np.asarray(np.broadcast_to(grid, a.shape)[indices]) for grid in grids]
-        if not coordinates:
+        shape = hollow(a.shape)[indices].shape
+        if not a.ndim:
             a[...] = ufunc(a) if b is None else ufunc(a, b)
             return
-        places, slots, counts = np.unique(np.ravel_multi_index(coordinates, a.shape).ravel(), False, True, True)
+        places, slots, counts = _targets(a.shape, indices, is_many=8 * math.prod(shape) > a.size)
         if b is None:
             for done in range(counts.max(initial=0)):
                 key = np.unravel_index(places[counts > done], a.shape)
                 a[key] = ufunc(a[key])
             return
         # Each element is reduced together with its updates, in their order.
-        key, updates = np.unravel_index(places, a.shape), np.broadcast_to(b, coordinates[0].shape).reshape(-1)
+        key, updates = np.unravel_index(places, a.shape), np.broadcast_to(b, shape).reshape(-1)
         items = np.concatenate([a[key], -updates if ufunc is np.subtract else updates])
         slots = np.concatenate([np.arange(places.size), slots])
         if ufunc in (np.add, np.subtract) and items.dtype.kind in "fc":
@@ -180,6 +179,17 @@ def _at(ufunc: np.ufunc) -> Rule:
             a[key] = reduceat(items[np.argsort(slots, kind="stable")], np.cumsum(counts + 1) - counts - 1)
 
     return Composite(at, always=True)
+
+
+def _targets(shape: Shape, indices: Any, is_many: bool) -> tuple[Array, Array, Array]:
+    """The flat positions that `indices` reach, which of them each entry reaches, and how often each is reached."""
+    if not is_many:
+        coordinates = [np.asarray(np.broadcast_to(grid, shape)[indices]) for grid in np.indices(shape, sparse=True)]
+        return np.unique(np.ravel_multi_index(coordinates, shape).ravel(), False, True, True)
+    positions = np.ravel(np.arange(math.prod(shape)).reshape(shape)[indices])
+    counts = np.bincount(positions)
+    places = np.flatnonzero(counts)
+    return places, (np.cumsum(counts > 0) - 1)[positions], counts[places]
 
 
 _METHODS = {"reduce": _reduce, "accumulate": _accumulate, "reduceat": _reduceat, "outer": _outer, "at": _at}

@@ -37,6 +37,8 @@ def logistic(x: Array) -> Array:
 
 
 def _inverse(y: Operand) -> Operand:
+    if type(y) is np.ndarray and y.size >= loops.SHARED:
+        return loops.binary(np.divide, 1.0, y)
     return 1.0 / y if type(y) not in (int, float, complex, bool) or y else math.inf
 
 

@@ -231,6 +231,8 @@ class Tangent:
             data = left_product(other, dense.part) if on_left else right_product(dense.part, other)
             if is_finite or not isinstance(other, (ndarray, Box)):
                 return from_data(data, dense.basis)
+        if self.ndim == 1 == other.ndim:
+            return (self * other).sum()
         if on_left:  # A @ t is (t' @ A')'
             flipped = (self.mT if self.ndim > 1 else self).product(
                 other.swapaxes(-1, -2) if other.ndim > 1 else other, False, is_finite
