@@ -224,7 +224,7 @@ def main(names):
     print(f"{'job':24}{'size':>10}{'ms':>9}{'MB':>8}{'10x: ms':>10}{'MB':>8}{'ratio':>7}")
     for name, (func, usual) in JOBS.items():
         if name in names or not names:
-            small, large = min(_seconds(func, usual) for _ in range(3)), _seconds(func, 10 * usual)
+            small, large = (min(_seconds(func, n) for _ in range(3)) for n in (usual, 10 * usual))
             low, high = (peak_bytes(func, n) / 1e6 for n in (usual, 10 * usual))
             print(
                 f"{name:24}{usual:10,}{small * 1e3:9.1f}{low:8.2f}{large * 1e3:10.1f}{high:8.2f}{large / small:7.1f}",
