@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from udiff import loops
-from udiff.array import building, foreign, indexing, pickling
+from udiff.array import building, foreign, indexing, levels, pickling
 from udiff.array.dispatch import apply, detached, watched, watchers
 from udiff.array.levels import clock
 from udiff.array.methods import ArrayMethods, is_plain
@@ -58,6 +58,7 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
     """An operator. It does what `apply` would, more directly for the usual operands."""
     builtin, is_arithmetic = rules[ufunc], ufunc in (np.add, np.subtract, np.multiply, np.divide)
     push = builtin.push_two if isinstance(builtin, Elementwise) else product_rule if ufunc is np.matmul else None
+    orders = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal)
 
     def method(self: Carrier, other: Any) -> Any:
         x, dx, level = self._state or self._read()
@@ -77,6 +78,8 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
         else:
             return apply(ufunc, (other, self) if reflected else (self, other), {})
         if not level or push is None or watchers or rules[ufunc] is not builtin:
+            if orders and type(x) in _PLAIN and type(y) in _PLAIN and not (watchers or levels.current.stand_ins):
+                return compute(x, y)
             if not level and (isinstance(x, Box) or isinstance(y, Box)) and ufunc is not np.divmod:
                 # A tracer tells an operator from a ufunc, as Python's floats do.
                 return detached(compute(y, x) if reflected else compute(x, y))

@@ -19,6 +19,8 @@ from udiff.tangents.parts import is_basic
 from udiff.tangents.reordering import once_wide
 
 _BOUNDS = {int, type(None)}
+_INTEGERS = frozenset({int})
+_SPANS = frozenset({slice, type(...)})
 _SIMPLE = {int, type(None), type(...), np.intp, np.ndarray}
 
 
@@ -44,13 +46,20 @@ def get(array: Carrier, key: Any) -> Any:
     if type(key) is slice and type(key.start) in _BOUNDS and type(key.stop) in _BOUNDS and key.step is None:
         shape = hollow(array.shape)[key].shape
         return view(array, indexing(key, shape), shape)
-    key = _cleaned(key)
     memory = array._memory
-    if is_basic(key):
+    entries = key if type(key) is tuple else (key,)
+    if len(entries) == array.ndim and _INTEGERS.issuperset(map(type, entries)):  # one element
+        key = entries
+    elif is_basic(key := _cleaned(key)):
         shape = hollow(array.shape)[key].shape
         if shape or any(k is ... for k in key):
             return view(array, indexing(key if len(key) != 1 else key[0], shape), shape)
-    if memory is not None and memory.ledger is not None and array._by_position and find_box(key) is None:
+    if (
+        memory is not None
+        and memory.ledger is not None
+        and array._by_position
+        and (key is entries or find_box(key) is None)
+    ):
         picked = memory.ledger.read(array._replayed(memory.ledger.sources)[key])
         return _handed_over(state_of(picked))
     value, tangent, level = array._state or array._read()
@@ -98,6 +107,11 @@ def _shares_memory(array: Carrier, before: Array, after: Array, step: Step) -> b
 def put(array: Carrier, key: Any, value: Any) -> None:
     if not array._writeable:
         raise ValueError("assignment destination is read-only")
+    entries = key if type(key) is tuple else (key,)
+    if type(value) in (Carrier.scalar_type, float) and entries and _INTEGERS.issuperset(map(type, entries)):
+        memory, piece = array._shared_memory(), np.float64(value) if type(value) is float else as_value(value._state)
+        if array._steps is None and not memory.is_callers and piece.dtype == array._dtype:  # the usual `a[i] = b`
+            return memory.write(entries, piece)
     key = _cleaned(key)
     if _is_own_part(array, key, value):  # the second half of `a[key] += b`
         return
@@ -161,7 +175,7 @@ def _whole(array: Carrier, key: tuple[Any, ...], piece: Array) -> Array:
     shape = array.shape
     if len(key) == 1 and getattr(key[0], "dtype", None) == bool and key[0].shape == shape and not piece.shape:
         return np.where(key[0], piece, array._frozen())
-    if piece.ndim > len(shape) or not is_basic(key) or any(type(k) is int or k is None for k in key):
+    if piece.ndim > len(shape) or not _SPANS.issuperset(map(type, key)):
         return None
     if hollow(shape)[key].shape != shape or any(type(k) is slice and (k.step or 1) < 0 for k in key):
         return None

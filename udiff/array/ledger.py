@@ -2,14 +2,16 @@
 
 import bisect
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
 from udiff.array.patches import Patch, patch_for, patched
-from udiff.boxes import Array, as_array, innermost
+from udiff.boxes import Array, Shape, as_array, innermost
 from udiff.rules.creation import converted
-from udiff.tangents import policy
+from udiff.tangents import Tangent, policy
+from udiff.tangents.joining import small_selection
 
 _MOST_PATCHES = 8
 
@@ -43,24 +45,25 @@ class Ledger:
             sources = np.arange(self.size).reshape(self.pieces[0].shape)
             self._sources = np.asfortranarray(sources) if self._is_fortran else sources
             for key, piece, start in zip(self._keys, self.pieces[1:], self.starts[1:], strict=True):
-                self._mark(key, piece, start)
+                self._mark(key, piece.shape, start)
         return self._sources
 
-    def _mark(self, key: Any, piece: Array, start: int) -> None:
+    def _mark(self, key: Any, shape: Shape, start: int) -> None:
         """NumPy's own assignment checks the key and the shape, and settles repeated indices."""
-        self.sources[key] = np.arange(start, start + piece.size).reshape(piece.shape) if piece.shape else start
+        self.sources[key] = np.arange(start, start + math.prod(shape)).reshape(shape) if shape else start
 
     def write(self, key: Any, piece: Array) -> None:
         patches = self._patches
         patch = patch_for(key, piece, self.pieces[0].shape) if patches and len(patches) <= _MOST_PATCHES else None
+        shape = piece.shape
         if patch is None or self._sources is not None:
-            self._mark(key, piece, self.length)
+            self._mark(key, shape, self.length)
         else:
             self._keys.append(key)
         self._patches = [*patches, patch] if patches and patch else None
         self.pieces.append(piece)
         self.starts.append(self.length)
-        self.length += piece.size if piece.shape else 1
+        self.length += math.prod(shape)
 
     def contents(self) -> Array:
         if not self._patches:
@@ -70,12 +73,38 @@ class Ledger:
         is_in_order = not isinstance(layout, np.ndarray) or layout.flags.c_contiguous
         return joined if is_in_order else converted(joined, joined.dtype, "C")
 
+    def small_state(self) -> tuple[Array, Tangent | None, int] | None:
+        """The state of `contents()` in a few calls, for the usual small array of plain numbers, or else None."""
+        if self.length > policy.SMALL or self._is_fortran or not self.pieces[0].shape or not self.size:
+            return None
+        sources, top = self.sources, 0
+        values, tangents = np.empty(self.length, self.pieces[0].dtype), []
+        first = bisect.bisect_right(self.starts, np.minimum.reduce(sources, None)) - 1
+        starts = self.starts[first:]
+        for piece, start in zip(self.pieces[first:], starts):  # noqa: B905
+            value, tangent, level = getattr(piece, "_state", None) or (piece, None, 0)
+            if level != top and level and top:
+                return None
+            if type(value) is np.float64:
+                values[start] = value
+            elif type(value) is np.ndarray:
+                values[start : start + value.size] = value.ravel()
+            else:
+                return None
+            top = top or level
+            tangents.append(tangent)
+        tangent = small_selection(tangents, starts, self.length, sources)
+        return (values.take(sources), tangent, top) if tangent or not top else None
+
     def read(self, sources: Array) -> Array:
         """The contents that stand at `sources`, a selection from `self.sources`."""
+        if not sources.ndim:
+            at = bisect.bisect_right(self.starts, source := int(sources)) - 1
+            return _element(self.pieces[at], source - self.starts[at])
         if not sources.size:
             return np.empty(sources.shape, self.pieces[0].dtype)
-        first = bisect.bisect_right(self.starts, sources.min() if sources.ndim else sources) - 1
-        last = bisect.bisect_right(self.starts, sources.max()) - 1 if sources.ndim else first
+        first = bisect.bisect_right(self.starts, sources.min()) - 1
+        last = bisect.bisect_right(self.starts, sources.max()) - 1
         if first == last:
             return _picked(self.pieces[first], sources - self.starts[first])
         if self.starts[last] + self.pieces[last].size - self.starts[first] <= 6 * sources.size:
@@ -88,9 +117,13 @@ class Ledger:
         return _picked(_joined(pieces), places.reshape(sources.shape))
 
 
+def _element(piece: Array, position: int) -> Array:
+    if len(shape := piece.shape) > 1:
+        return piece[tuple(map(int, np.unravel_index(position, shape)))]
+    return piece[position] if shape else piece[()] if type(innermost(piece)) is np.ndarray else piece
+
+
 def _picked(piece: Array, positions: Array) -> Array:
-    if not positions.ndim:
-        return piece[tuple(map(int, np.unravel_index(positions, piece.shape)))] if piece.shape else piece[()]
     if positions.size == piece.size and (np.diff(positions.reshape(-1)) == 1).all() and not positions.flags.fnc:
         return piece.reshape(positions.shape)
     if positions.flags.fnc:

@@ -49,7 +49,7 @@ class Memory:
     def settled(self) -> State:
         if self.state is None:
             assert self.ledger is not None
-            self.replace(state_of(self.ledger.contents()[...]), self.born)
+            self.replace(self.ledger.small_state() or state_of(self.ledger.contents()[...]), self.born)
         assert self.state is not None
         return self.state
 
@@ -129,7 +129,7 @@ class Carrier(Box):
 
     def _replayed(self, labels: Array) -> Array:
         """This view of a plain array that is shaped like its memory."""
-        for step in self._route():
+        for step in self._route() if self._steps else ():
             labels = step.of_value(labels)
         return labels
 

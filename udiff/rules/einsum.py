@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import math
 import string
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, as_array, is_moving, overridable
+from udiff.boxes import Array, Shape, as_array, is_moving, overridable
 from udiff.rules.kinds import Step, composite, view
 
 Labelled = tuple[Array, str]
@@ -19,11 +20,8 @@ Labelled = tuple[Array, str]
 @composite(np.einsum, always=True)
 def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None, order: Any = "K", casting: Any = "safe") -> Array:
     subscripts, arrays = _spelled(operands)
-    # NumPy checks the subscripts, on stand-ins too small to cost anything.
-    np.einsum(
-        subscripts, *(np.ones([min(n, 1) for n in a.shape], a.dtype) for a in arrays), dtype=dtype, casting=casting
-    )
-    inputs, output = _explicit(subscripts, arrays)
+    outlines = tuple((tuple([min(n, 1) for n in a.shape]), a.dtype) for a in arrays)
+    inputs, output = _parsed(subscripts, outlines, None if dtype is None else np.dtype(dtype), casting)
     if len(arrays) == 1 and set(inputs[0]) == set(output) and dtype is None and output:
         return _rearranged(arrays[0], inputs[0], output)
     if not any(map(is_moving, arrays)):
@@ -45,11 +43,12 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None, order: Any
         return math.prod(lengths.get(label, 1) for label in needed(pair) & set("".join(items[i][1] for i in pair)))
 
     while len(items) > 1:
-        i, j = min(itertools.combinations(range(len(items)), 2), key=result_size)
+        i, j = min(itertools.combinations(range(len(items)), 2), key=result_size) if len(items) > 2 else (0, 1)
         wanted = needed((i, j))
         second, first = items.pop(j), items.pop(i)
         items.append(_contracted(first, second, wanted))
-    return _rearranged(*_summed(items[0], set(output)), output).copy()[()]
+    result = _ordered(*_summed(items[0], set(output)), output).copy()
+    return result if output else result[()]
 
 
 _of_constants = overridable(np.einsum)
@@ -89,16 +88,25 @@ def _contracted(first: Labelled, second: Labelled, wanted: set[str]) -> Labelled
     batch = "".join(label for label in left if label in right and label in wanted)
     inner = "".join(label for label in left if label in right and label not in wanted)
     rows, columns = ("".join(k for k in own if k not in other) for own, other in ((left, right), (right, left)))
-    a, b = _rearranged(a, left, batch + rows + inner), _rearranged(b, right, batch + inner + columns)
+    a, b = _ordered(a, left, batch + rows + inner), _ordered(b, right, batch + inner + columns)
     n = len(batch)
     row_shape, column_shape = a.shape[n : n + len(rows)], b.shape[n + len(inner) :]
-    inner_shape = np.broadcast_shapes(a.shape[n + len(rows) :], b.shape[n : n + len(inner)])
-    a = np.broadcast_to(a, a.shape[: n + len(rows)] + inner_shape)
-    b = np.broadcast_to(b, b.shape[:n] + inner_shape + column_shape)
-    a = a.reshape((*a.shape[:n], math.prod(row_shape), math.prod(inner_shape)))
-    b = b.reshape((*b.shape[:n], math.prod(inner_shape), math.prod(column_shape)))
+    if (inner_shape := a.shape[n + len(rows) :]) != b.shape[n : n + len(inner)]:
+        inner_shape = np.broadcast_shapes(inner_shape, b.shape[n : n + len(inner)])
+        a = np.broadcast_to(a, a.shape[: n + len(rows)] + inner_shape)
+        b = np.broadcast_to(b, b.shape[:n] + inner_shape + column_shape)
+    a = _shaped(a, (*a.shape[:n], math.prod(row_shape), math.prod(inner_shape)))
+    b = _shaped(b, (*b.shape[:n], math.prod(inner_shape), math.prod(column_shape)))
     product = a @ b if inner else a * b
-    return product.reshape(product.shape[:n] + row_shape + column_shape), batch + rows + columns
+    return _shaped(product, product.shape[:n] + row_shape + column_shape), batch + rows + columns
+
+
+def _ordered(a: Array, labels: str, output: str) -> Array:
+    return a if labels == output else _rearranged(a, labels, output)
+
+
+def _shaped(a: Array, shape: Shape) -> Array:
+    return a if a.shape == shape else a.reshape(shape)
 
 
 def _spelled(operands: tuple[Any, ...]) -> tuple[str, list[Array]]:
@@ -114,8 +122,11 @@ def _spelled(operands: tuple[Any, ...]) -> tuple[str, list[Array]]:
     return subscripts, [as_array(a) for a in operands[:-1:2]]
 
 
-def _explicit(subscripts: str, arrays: list[Array]) -> tuple[list[str], str]:
+@functools.lru_cache(maxsize=256)
+def _parsed(subscripts: str, outlines: tuple[Any, ...], dtype: Any, casting: Any) -> tuple[list[str], str]:
     """A label for every axis of the operands and of the result."""
+    arrays = [np.ones(*outline) for outline in outlines]
+    np.einsum(subscripts, *arrays, dtype=dtype, casting=casting)  # NumPy's checks, on stand-ins that cost nothing
     given, arrow, output = subscripts.partition("->")
     inputs = given.split(",")
     hidden = [a.ndim - len(labels.replace("...", "")) for a, labels in zip(arrays, inputs, strict=True)]

@@ -97,6 +97,8 @@ def _concatenate(
 def _stack(arrays: Arrays, axis: int = 0, out: None = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     if len({a.shape for a in arrays}) > 1:
         raise ValueError("all input arrays must have the same shape")
+    if axis == 0 and arrays[0].ndim == 1 and dtype is None:
+        return np.concatenate(arrays, casting=casting).reshape((len(arrays), arrays[0].size))
     key = along(axis, arrays[0].ndim + 1, None)
     return np.concatenate([a[key] for a in arrays], axis=axis, dtype=dtype, casting=casting)
 

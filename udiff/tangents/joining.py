@@ -1,12 +1,12 @@
 """Putting tangents side by side. `None` stands for a constant piece."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Function, Shape
+from udiff.boxes import Array, Function, Shape
 from udiff.tangents import merging, policy
 from udiff.tangents.basis import Basis, union
 from udiff.tangents.entries import Entries
@@ -90,11 +90,31 @@ def _from_entries(tangents: Sequence[Any], shape: Shape, size: int) -> Tangent |
         columns = np.array([column for t in tangents if t for column in t.entries], np.intp)
         values = np.array([entry for t in tangents if t for entry in t.entries.values()], float)
         return wrap(merging.settled(Entries.gathered(rows, columns, values, basis, shape)))
-    data = np.zeros(basis.size * size)
-    cells, offset = data.data, -basis.runs[0][0] * size
+    return Small(_laid_out(tangents, range(size), size, basis).reshape((basis.size, *shape)), basis, shape)
+
+
+def _laid_out(tangents: Sequence[Any], starts: Iterable[int], size: int, basis: Basis) -> Array:
+    """`Few` and `Small` tangents, flattened and put at `starts`, with a row for each column of one run."""
+    data = np.zeros((basis.size, size))
+    cells, first = data.data, basis.runs[0][0]
+    for tangent, start in zip(tangents, starts):  # noqa: B905
+        if type(tangent) is Few:
+            for column, entry in tangent.entries.items():
+                cells[column - first, start] = entry
+        elif tangent is not None:
+            data[:, start : start + tangent.size] = tangent.data.reshape(basis.size, tangent.size)
+    return data
+
+
+def small_selection(tangents: Sequence[Any], starts: Sequence[int], size: int, sources: Array) -> Tangent | None:
+    """The elements at `sources` among `size` in pieces that begin at `starts`, if all are small, real and alike."""
+    basis = None
     for tangent in tangents:
         if tangent is not None:
-            for column, entry in tangent.entries.items():
-                cells[column * size + offset] = entry
-        offset += 1
-    return Small(data.reshape((basis.size,) + shape), basis, shape)
+            is_real = type(tangent) is Small and type(tangent.data) is np.ndarray and tangent.data.dtype == float
+            if not (is_real or type(tangent) is Few) or (tangent.basis is not basis and basis is not None):
+                return None
+            basis = tangent.basis
+    if basis is None or len(basis.runs) != 1 or basis.size * size > policy.SMALL:
+        return None
+    return from_data(_laid_out(tangents, starts, size, basis).take(sources, 1), basis)

@@ -30,6 +30,7 @@ Slope = Any
 
 isfinite, ndarray, new, FLOAT = math.isfinite, np.ndarray, object.__new__, np.dtype(float)
 _ENTRY = operator.itemgetter(1)
+_INTEGERS = frozenset({int})
 REALS = frozenset({float, int, np.float64})
 
 
@@ -339,13 +340,13 @@ class Small(Tangent):
         return super().combine(slope, other, other_slope, shape)
 
     def index(self, key: Any, shape: Shape) -> Tangent:
-        if type(key) is int:
+        if type(key) is int or (not shape and type(key) is tuple and _INTEGERS.issuperset(map(type, key))):
             known = self.known
             if known is None:
                 known = self.known = {}
             elif key in known:
                 return known[key]
-            data = self.data[:, key]
+            data = self.data[(parts.ALL, *key)] if type(key) is tuple else self.data[:, key]
             element = known[key] = Small(data, self.basis, shape) if shape else scalar(data, self.basis)
             return element
         if type(key) is slice:
@@ -418,6 +419,11 @@ class Few(Tangent):
 
     def all_finite(self) -> bool:
         return isfinite(sum(self.entries.values()))
+
+    def keep(self, mask: Array) -> Tangent:
+        if type(mask) is np.bool_:
+            return self if mask else Few({}, self.basis)
+        return self.general().keep(mask)
 
     # These two are also called with warnings on, so they turn them off before any NumPy call.
 
