@@ -495,10 +495,34 @@ def test_an_array_in_a_cache():
         table(3)[:] *= 2
 
 
-def test_a_variable_may_share_its_name_with_a_function_that_reads_files():
-    load = X.copy()
-    g = udiff.jit(lambda x: np.sin(x) * load)
+@dataclasses.dataclass
+class Beam:
+    load: float = 2.0
+    random: float = 0.5
+
+    def bent(self, x):
+        return np.sin(x) * self.load + self.random
+
+
+def test_names_may_be_those_of_functions_that_read_files():
+    load, beam, table = X.copy(), Beam(), {"load": 3.0}
+    g = udiff.jit(lambda x: np.cos(beam.bent(x)) * load + beam.load + table["load"])
     agrees(g, X)
-    load[0] = 3
+    load[0] = beam.load = table["load"] = 7.0
     agrees(g, X)
     assert g.stats.eager_runs == 0
+
+
+def test_a_file_is_noticed_however_its_reader_is_reached(tmp_path):
+    path, holder = str(tmp_path / "a.bin"), types.SimpleNamespace(np=numpy)
+    for f in (
+        lambda x: x * numpy.fromfile(path),
+        lambda x: x * holder.np.fromfile(path),
+        lambda x, xp=numpy: x * xp.fromfile(path),
+        lambda x: x * (numpy if path else holder).fromfile(path),
+        lambda x: x * getattr(numpy, "fromfile")(path),  # noqa: B009
+    ):
+        g = udiff.jit(f)
+        for contents in (X, 2 * X):
+            contents.tofile(path)
+            agrees(g, X)

@@ -26,6 +26,9 @@ from udiff.boxes import value_of
 from udiff.compiler.observing import is_impure, is_trusted
 from udiff.compiler.source import Source
 
+Word = tuple[str, str]
+"""An opcode and the name that it takes."""
+
 MAX_ITEMS = 20_000
 _ABSENT: Any = object()
 _NUMBERS = frozenset(
@@ -67,6 +70,7 @@ class Snapshot:
         self.seen: dict[int, Any] = {}
         self._codes: set[types.CodeType] = set()
         self._names: set[str] = set()
+        self._names_in_modules: set[str] = set()  # `beam.load` and `table["load"]` are not NumPy's load
         self._holders: list[tuple[Any, set[str]]] = []  # with the attributes watched so far
         self._queue = collections.deque((root, "the function") for root in roots)
         while self._queue and self._has_room():
@@ -186,11 +190,13 @@ class Snapshot:
         self._holders.append((function, set()))
         for code in _code_objects(function.__code__):
             self._codes.add(code)
-            for line, opcode, word in _words(code):
+            for line, opcode, word, owner in _words(code):
                 if self.lines is not None and line not in self.lines.get(code, ()):
                     continue
                 if word in _ANY_NAME or not opcode.endswith(_OF_VARIABLES):
                     self._names.add(word)
+                    if "CONST" not in opcode and _may_be_module(owner, function, cells):
+                        self._names_in_modules.add(word)
                 if opcode == "IMPORT_NAME":
                     self._require_pure(word, "", label)
                     self._queue += [(sys.modules.get(m), repr(m)) for m in (word, word.partition(".")[0])]
@@ -222,7 +228,7 @@ class Snapshot:
     def _watch_attributes(self, holder: Any, watched: set[str]) -> None:
         known, is_module = self.source.known, isinstance(holder, types.ModuleType)
         if is_module and is_trusted(holder.__name__):
-            for name in self._names - watched:
+            for name in (self._names if self._names & _ANY_NAME else self._names_in_modules) - watched:
                 watched.add(name)
                 if name in vars(holder) or name in getattr(holder, "__all__", ()):
                     self._require_pure(holder.__name__, name, f"{holder.__name__}.{name}")
@@ -281,6 +287,16 @@ def _contents(cell: types.CellType) -> Any:
         return _ABSENT
 
 
+def _may_be_module(owner: Word | None, function: types.FunctionType, cells: dict[str, types.CellType]) -> bool:
+    """Whether the variable that an attribute is read from, if that is known, could hold a module."""
+    opcode, name = owner or ("", "")
+    if opcode == "LOAD_GLOBAL":
+        return isinstance(function.__globals__.get(name, sys), types.ModuleType)
+    if opcode == "LOAD_DEREF" and name in cells:
+        return isinstance(_contents(cells[name]), types.ModuleType)
+    return name != "self"
+
+
 def _is_librarys(kind: type) -> bool:
     # A class made by exec claims to be built in.
     return is_trusted(kind.__module__) and not (kind.__module__ == "builtins" and kind.__flags__ & _HEAP_TYPE)
@@ -330,13 +346,17 @@ def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _words(code: types.CodeType) -> list[tuple[int | None, str, str]]:
-    """The names and strings in `code` other than its local variables, with their lines and opcodes."""
-    words: dict[tuple[int | None, str, str], None] = {}
+def _words(code: types.CodeType) -> list[tuple[int | None, str, str, Word | None]]:
+    """The names and strings in `code` other than its local variables: line, opcode, word and an attribute's owner."""
+    words: dict[tuple[int | None, str, str, Word | None], None] = {}
+    before = None
     for step in dis.get_instructions(code):
         texts = [x for x in (step.argval if type(step.argval) is tuple else [step.argval]) if isinstance(x, str)]
         if "CONST" in step.opname:  # such as "{0.rate}"
             texts = [word for text in texts for word in re.findall(r"\w+", text)]
+        owner = before if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and not step.is_jump_target else None
         for word in texts if "FAST" not in step.opname else ():
-            words[step.positions and step.positions.lineno, step.opname, word] = None
+            words[step.positions and step.positions.lineno, step.opname, word, owner] = None
+        is_variable = step.opname.startswith(("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF"))
+        before = (step.opname, texts[-1]) if is_variable else None
     return list(words)
