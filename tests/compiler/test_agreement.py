@@ -185,3 +185,26 @@ def test_float32_and_python_floats():
     (actual, doubled), (expected, _) = compiled_result(f, x * 2, x, 0.3), f(x, 0.3)
     assert actual.dtype == numpy.float32 and type(doubled) is float
     numpy.testing.assert_allclose(actual, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [float, "f4"])
+def test_logaddexp_at_every_kind_of_number(dtype):
+    special = numpy.array([0, 1e-30, -1, 1, 50, -800, 800, 1e30, -numpy.inf, numpy.inf, numpy.nan], dtype)
+    x, y = (grid.copy() for grid in numpy.meshgrid(special, special))
+    with numpy.errstate(invalid="ignore"):
+        actual, expected = (
+            compiled_result(lambda x, y: np.logaddexp(x, y), numpy.ones_like(x), x, y),
+            np.logaddexp(x, y),
+        )
+    numpy.testing.assert_allclose(actual, expected, 4 * numpy.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 1)])
+@pytest.mark.parametrize("shape", [(3, 2), (40, 50)])
+def test_norms_and_spreads(axis, shape):
+    def f(x):
+        return np.linalg.norm(x, axis=axis), np.linalg.norm(x, 2, axis, True), np.var(x, axis), x.std(axis, ddof=1)
+
+    x = 1000 + RNG.normal(size=shape)
+    for actual, expected in zip(compiled_result(f, x / 2, x), f(x), strict=True):
+        assert_close(actual, expected, 1e-12)

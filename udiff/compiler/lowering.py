@@ -155,6 +155,14 @@ def _where(g: Graph, ans: Array, condition: Any, x: Any, y: Any) -> Node:
     return g.map("where", node_of(g, condition, BOOL), node_of(g, x, ans.dtype), node_of(g, y, ans.dtype))
 
 
+@lowers(np.logaddexp)
+def _logaddexp(g: Graph, ans: Array, x: Any, y: Any) -> Node:
+    x, y = node_of(g, x, ans.dtype), node_of(g, y, ans.dtype)
+    is_tied = g.map("equal", x, y, dtype=BOOL)  # also between infinities
+    gap = g.map("where", is_tied, g.constant(0, ans.dtype), g.map("fabs", g.map("subtract", x, y)))
+    return g.map("add", g.map("maximum", x, y), g.map("log1p", g.map("exp", g.map("negative", gap))))
+
+
 @lowers(np.astype)
 def _astype(g: Graph, ans: Array, x: Node, *how: Any, **more: Any) -> Node | None:
     return g.cast(x, ans.dtype) if not (x.dtype.kind == "f" and ans.dtype.kind == "i") else None
@@ -272,11 +280,35 @@ def _reduction(op: str) -> Function:
 
 for _func, _op in {np.sum: "add", np.prod: "multiply", np.max: "maximum", np.min: "minimum"}.items():
     lowerings[_func] = _reduction(_op)
+lowerings[np.amax], lowerings[np.amin] = lowerings[np.max], lowerings[np.min]
 
 
 @lowers(np.mean)
 def _mean(g: Graph, ans: Array, a: Node, axis: Any = None, *, keepdims: bool = False) -> Node:
     return g.map("divide", lowerings[np.sum](g, ans, a, axis), g.constant(a.size // ans.size, ans.dtype))
+
+
+@lowers(np.linalg.norm)
+def _norm(g: Graph, ans: Array, x: Node, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node | None:
+    if not (ord in (None, "fro") or (ord == 2 and len(_axes(x, axis)) == 1)) or x.dtype != ans.dtype:
+        return None
+    return g.map("sqrt", lowerings[np.sum](g, ans, g.map("multiply", x, x), axis))
+
+
+@lowers(np.var)
+def _var(g: Graph, ans: Array, a: Node, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Node | None:
+    axes, count = _axes(a, axis), a.size // ans.size
+    if a.dtype != ans.dtype or isinstance(ddof, Node) or ddof >= count:
+        return None
+    deviations = g.map("subtract", a, g.map("divide", reduced(g, "add", a, axes), g.constant(count, a.dtype)))
+    squares = lowerings[np.sum](g, ans, g.map("multiply", deviations, deviations), axis)
+    return g.map("divide", squares, g.constant(count - ddof, a.dtype))
+
+
+@lowers(np.std)
+def _std(g: Graph, ans: Array, a: Node, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Node | None:
+    variance = _var(g, ans, a, axis, ddof=ddof)
+    return variance and g.map("sqrt", variance)
 
 
 @lowers(np.any)
