@@ -24,6 +24,9 @@ from udiff.tangents.terms import Terms, merged, sample, single_slots
 Block = tuple[Shape, Sequence[kernels.Weighted]]
 """Arrays that broadcast to one shape, to be stacked along a new last axis and flattened."""
 
+_MOST_FIELDS = 8
+_FEW_SHARE = 1 / 256  # so few dropped entries are cut out in place
+
 
 class Compressed(NamedTuple):
     """The values may be any duck array."""
@@ -45,6 +48,10 @@ class _Layout:
         self.row = 0
 
     def add(self, storage: Storage) -> None:
+        if isinstance(storage, Terms) and storage.size > loops.LARGE and 1 < storage.shape[0] <= _MOST_FIELDS:
+            for i in range(storage.shape[0]):  # as the fields of a PDE, each has a pattern of its own
+                self.add(storage.index((i,), storage.shape[1:]))
+            return
         first, offset = self.row, int(self.starts[self.row])
         self.row += storage.size
         ends = self.starts[first + 1 : self.row + 1]
@@ -131,7 +138,15 @@ def _tidied(values: Array, columns: Array, starts: Array, rows: Array) -> tuple[
     last_new, dropped = np.maximum.accumulate(np.where(is_new, places, 0)), places[~is_new]
     lost = np.append(0, np.cumsum(np.bincount(owners[~is_new], minlength=rows.size)))
     starts -= np.repeat(lost, np.diff(rows, prepend=-1, append=starts.size - 1))
-    return mended(values, sources[present], last_new[present], dropped), _without(columns, dropped)
+    if dropped.size < _FEW_SHARE * columns.size:
+        return mended(values, sources[present], last_new[present], dropped), _without(columns, dropped)
+    origins, is_kept, is_repeat = np.arange(columns.size), np.ones(columns.size, bool), present & ~is_new
+    origins[places], is_kept[dropped] = sources, False
+    kept, repeats = np.flatnonzero(is_kept), np.flatnonzero(is_repeat)
+    result = kernels.getitem(values, (origins[kept],))
+    if repeats.size:
+        result = result + kernels.scatter(values[sources[repeats]], np.searchsorted(kept, last_new[repeats]), kept.size)
+    return result, columns[kept]
 
 
 def _without(array: Array, dropped: Array) -> Array:
