@@ -19,7 +19,7 @@ STORAGES = {
     "entries": {**_SPARSE, "MAX_TERMS": 0},
     "factored": {"SMALL": 0, "WIDE": 1, "LARGE": 0, "MAX_DEPTH": 3},
     "large": {"SMALL": 0},
-    "put off": {"SMALL": 0, "NARROW": 0},
+    "put off": {"SMALL": 0, "NARROW": 0, "FEWEST_PUT_OFF": 0},
 }
 # Under "large", the smallest arrays take the shortcuts that are meant for the largest.
 _SHORTCUTS = {

@@ -47,7 +47,7 @@ def rosenbrock(x):
 @pytest.fixture
 def small_budget():
     """No step is put off either, so gradients too need their dense tangents."""
-    with mock.patch.multiple(policy, WORKING=1 << 14, BLOCK=1 << 13, NARROW=1 << 30):
+    with mock.patch.multiple(policy, WORKING=1 << 14, BLOCK=1 << 13, FEWEST_PUT_OFF=1 << 30):
         yield
 
 

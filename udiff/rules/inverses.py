@@ -16,15 +16,13 @@ _WORST_SCALING = 1e4  # of the factor's diagonal; past it, rounding would visibl
 _latest: list[tuple[Array, Array, Any]] = []
 
 
+def _is_large(a: Array) -> bool:
+    return type(a) is np.ndarray and a.ndim == 2 and a.dtype == float and len(a) in _WORTHWHILE
+
+
 def _whitener(a: Array) -> Array:
     """The inverse of the Cholesky factor, or None if `a` is not one large positive definite matrix."""
-    if (
-        type(a) is not np.ndarray
-        or a.ndim != 2
-        or a.dtype != float
-        or len(a) not in _WORTHWHILE
-        or a[0, -1] != a[-1, 0]
-    ):
+    if not _is_large(a) or a[0, -1] != a[-1, 0]:
         return None
     a = a.T if a.flags.f_contiguous else a  # the same, if it is symmetric
     for matrix, whitener, _ in _latest[:]:  # a likelihood solves with a matrix and then takes its determinant
@@ -77,7 +75,9 @@ def inverse_or_nan(a: Array) -> Array:
     if (whitener := _whitener(a)) is not None:
         return whitener.T @ whitener
     try:
-        return np.linalg.inv(a)
+        return (
+            _invert_lower(a.copy()) if _is_large(a) and not a[0, -1] and not np.triu(a, 1).any() else np.linalg.inv(a)
+        )
     except np.linalg.LinAlgError:
         singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
         return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a)))

@@ -9,6 +9,7 @@ import numpy as np
 from udiff import tangents
 from udiff.boxes import Array, is_complex, value_of
 from udiff.rules import householder, matrices
+from udiff.rules.inverses import inverse_or_nan
 from udiff.rules.kinds import formula
 from udiff.rules.matrices import adjoint, identity, undefined
 from udiff.tangents import Tangent, reorderable
@@ -18,7 +19,7 @@ from udiff.tangents.postponed import Postponed
 @formula(np.linalg.cholesky)
 def _cholesky(factor: Array, a: Array, *, upper: bool = False, da: Tangent) -> Tangent:
     n, lower = a.shape[-1], adjoint(factor) if upper else factor
-    inverse, triangle = np.linalg.inv(lower), np.tri(n, dtype=bool)
+    inverse, triangle = inverse_or_nan(lower), np.tri(n, dtype=bool)
     inverse = np.where(triangle, inverse, 0)  # pivoting leaves rounding errors above the diagonal
     whitened = inverse @ matrices.from_triangle(a, da, upper)[1] @ adjoint(inverse)
     change = (lower @ (whitened * (triangle - np.eye(n) / 2))).keep(triangle)

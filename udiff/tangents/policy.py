@@ -28,7 +28,9 @@ MAX_DEPTH = 48
 DEFERRED_ELEMENTS = 1 << 24
 """Chains on large arrays are shorter, to hold about this many elements at most."""
 NARROW = 8
-"""A step in fewer directions, or a product over a shorter axis, is too cheap to put off."""
+"""A product over a shorter axis, or a tangent with no more slots, is too cheap to put off."""
+FEWEST_PUT_OFF = 2
+"""In fewer directions nothing is gained by multiplying from the end."""
 WORKING = 1 << 24
 """A Jacobian whose tangents grow past this many entries is computed in blocks of columns."""
 BLOCK = 1 << 22

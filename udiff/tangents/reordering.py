@@ -289,7 +289,7 @@ def is_costly(tangent: Tangent, size: int) -> bool:
     if size <= 1:
         return False
     directions = tangent.basis_in_use().size
-    return directions >= policy.NARROW and directions * size > 4 * policy.SMALL
+    return directions >= policy.FEWEST_PUT_OFF and directions * size > 4 * policy.SMALL
 
 
 def _started(tangent: Tangent) -> Tangent:
