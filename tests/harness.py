@@ -23,7 +23,7 @@ STORAGES = {
 }
 # Under "large", the smallest arrays take the shortcuts that are meant for the largest.
 _SHORTCUTS = {
-    loops: {"SHORT": 0, "SEVERAL_PASSES": 1, "LARGE": 1, "SHARED": 4, "_CHUNK": 7},
+    loops: {"SHORT": 0, "SEVERAL_PASSES": 1, "LARGE": 1, "SHARED": 4, "COSTLY": 2, "_CHUNK": 7},
     blocks: {"LARGE": 64},
     kernels: {"_DOT": 5},
     inverses: {"_WORTHWHILE": range(2, 4096), "_LEAF": 1},

@@ -29,6 +29,14 @@ def test_threads_give_numpys_values_and_one_warning():
     assert len(caught) == 1
 
 
+@pytest.mark.parametrize("exponent", [3, 0.5, 2, -1, 1.5, -2.5])
+def test_powers_by_threads_are_numpys(exponent):
+    x = RNG.uniform(0.1, 2, loops.COSTLY + 1)
+    y, slope = udiff.jvp(lambda x: np.tanh(x) ** exponent, (x,), (1.0,))
+    assert_array_equal(y, numpy.tanh(x) ** exponent)
+    assert_allclose(slope, exponent * numpy.tanh(x) ** (exponent - 1) / numpy.cosh(x) ** 2, rtol=1e-13)
+
+
 def test_a_busy_pool_keeps_no_array_alive():
     release = threading.Event()
     busy = [loops._pool().submit(release.wait) for _ in range(loops.thread_count())]

@@ -3,6 +3,7 @@
 import collections
 import contextvars
 import functools
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +23,12 @@ SHORT_AXIS = 4
 """NumPy spends more time starting a loop this short than running it."""
 SHARED = 400_000
 """From this many elements on, even a sum is worth sharing among threads."""
+COSTLY = 100_000
+"""From this many on, powers and trigonometric functions are."""
 _CHUNK = 1 << 16
+_COSTLY_UFUNCS = frozenset(
+    {np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh, np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arctanh}
+)
 
 ndarray, FLOAT = np.ndarray, np.dtype(float)
 
@@ -71,11 +77,14 @@ def in_parallel(work: Function, jobs: Sequence[Any]) -> None:
 
 
 def chunks(size: int) -> list[slice]:
-    return [slice(start, start + _CHUNK) for start in range(0, size, _CHUNK)]
+    """Slices that fit in a cache, and come out even among the threads."""
+    count = math.ceil(size / (_CHUNK * thread_count())) * thread_count()
+    return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
 
 
-def is_shareable(x: Array) -> bool:
-    return type(x) is ndarray and x.size >= SHARED and x.dtype is FLOAT and x.flags.c_contiguous
+def is_shareable(x: Array, is_costly: bool = False) -> bool:
+    least = COSTLY if is_costly else SHARED
+    return type(x) is ndarray and x.size >= least and x.dtype is FLOAT and x.flags.c_contiguous
 
 
 def shared(ufunc: Any, *operands: Array) -> Array:
@@ -89,6 +98,17 @@ def shared(ufunc: Any, *operands: Array) -> Array:
     except FloatingPointError:  # the warning is to come once, and from the caller's thread
         return ufunc(*operands, result)
     return result
+
+
+def unary(ufunc: Any, x: Array) -> Array:
+    """`ufunc(x)`, for one with a float result."""
+    return shared(ufunc, x) if type(ufunc) is np.ufunc and is_shareable(x, ufunc in _COSTLY_UFUNCS) else ufunc(x)
+
+
+def power(x: Array, y: Any) -> Array:
+    """`x ** y`."""
+    is_costly = type(y) in (int, float) and y not in (-1, 0, 0.5, 1, 2)  # the operator has shortcuts for these
+    return shared(np.power, x, y) if is_costly and is_shareable(x, True) else x**y
 
 
 def copy(x: Array) -> Array:

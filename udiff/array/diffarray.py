@@ -46,11 +46,7 @@ def call_unary(ufunc: Any, array: Carrier) -> Any:
     rule = rules.get(ufunc)
     if type(rule) is not Elementwise or not level or watchers or len(rule.partials) != 1:
         return apply(ufunc, (array,), {})
-    ans = (
-        loops.shared(ufunc, x)
-        if type(x) is ndarray and x.size >= loops.SHARED and loops.is_shareable(x) and type(ufunc) is np.ufunc
-        else ufunc(x)
-    )
+    ans = loops.unary(ufunc, x) if type(x) is ndarray and x.size >= loops.COSTLY else ufunc(x)
     return _made(ans, quiet().run(rule.push_one, ans, x, dx), level)
 
 
@@ -58,7 +54,7 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
     """An operator. It does what `apply` would, more directly for the usual operands."""
     builtin, is_arithmetic = rules[ufunc], ufunc in (np.add, np.subtract, np.multiply, np.divide)
     push = builtin.push_two if isinstance(builtin, Elementwise) else product_rule if ufunc is np.matmul else None
-    orders = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal)
+    orders, is_power = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal), ufunc is np.power
 
     def method(self: Carrier, other: Any) -> Any:
         x, dx, level = self._state or self._read()
@@ -90,6 +86,8 @@ def _binary(ufunc: Any, compute: Function, reflected: bool = False) -> Function:
             (type(x) is ndarray and x.size > loops.SHORT) or (type(y) is ndarray and y.size > loops.SHORT)
         ):
             ans = loops.binary(ufunc, x, y) if type(x) in _PLAIN and type(y) in _PLAIN else compute(x, y)
+        elif is_power and type(x) is ndarray and x.size >= loops.COSTLY:
+            ans = loops.power(x, y)
         else:
             ans = compute(x, y)
         tangent = quiet().run(push, ans, x, y, dx, dy)

@@ -74,10 +74,9 @@ def inverse_or_nan(a: Array) -> Array:
     """The inverse, with NaN for those matrices of a stack that are singular."""
     if (whitener := _whitener(a)) is not None:
         return whitener.T @ whitener
+    is_lower = _is_large(a) and not a[0, -1] and not np.triu(a, 1).any()
     try:
-        return (
-            _invert_lower(a.copy()) if _is_large(a) and not a[0, -1] and not np.triu(a, 1).any() else np.linalg.inv(a)
-        )
+        return _invert_lower(a.copy()) if is_lower else np.linalg.inv(a)
     except np.linalg.LinAlgError:
         singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
         return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a)))

@@ -54,7 +54,7 @@ def power_by_base(ans: Array, x: Operand, y: Operand) -> Slope:
             return y
         if y in (2, 3, 4, 5):  # products are many times faster than pow
             return y, x if y == 2 else x * x if y == 3 else x * x * x if y == 4 else (x * x) ** 2, GENTLE
-        return y, x ** (y - 1), y < 0.5
+        return y, loops.power(x, y - 1), y < 0.5
     exponent = value_of(y)
     flat = (exponent == 0) & (value_of(x) == 0)  # x ** 0 is level at 0 too
     return 1.0, y * x ** (np.where(flat, 1, y - 1) if possibly(flat) else y - 1), np.real(exponent) < 0.5
