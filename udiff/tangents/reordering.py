@@ -349,9 +349,10 @@ def product(tangent: Tangent, other: Array, on_left: bool, is_finite: bool, is_k
     """`Tangent.product`, put off if it is large. `is_kept` says that nobody will write into `other`."""
     if not tangent.is_reorderable:
         inner = tangent.shape[-2 if on_left and len(tangent.shape) > 1 else -1]
-        if (inner < policy.NARROW and policy.SMALL) or not is_costly(
-            tangent, other.size * tangent.size // (inner or 1) ** 2
-        ):
+        size = other.size * tangent.size // (inner or 1) ** 2
+        if policy.seeks_gradient():  # the wait is sure to pay, so count the work and not only the result
+            size *= max(1, inner // policy.NARROW)
+        if (inner < policy.NARROW and policy.SMALL) or not is_costly(tangent, size):
             return tangent.performed().product(other, on_left, is_finite)
     if not is_finite:
         return tangent.performed().product(other, on_left, is_finite)
