@@ -12,6 +12,7 @@ from udiff.boxes import Array, on_numbers
 
 _WORTHWHILE = range(96, 4096)
 _LEAF = 48
+_BAND = 64
 _WORST_SCALING = 1e4  # of the factor's diagonal; past it, rounding would visibly differ from NumPy's
 _latest: list[tuple[Array, Array, Any]] = []
 
@@ -52,6 +53,16 @@ def _invert_lower(lower: Array) -> Array:
     return lower
 
 
+def _gram(lower: Array) -> Array:
+    """`lower.T @ lower`, by bands of rows that leave out the triangle's zeros."""
+    result = np.empty(lower.shape)
+    for start in range(0, len(lower), _BAND):
+        band = slice(start, start + _BAND)
+        np.matmul(lower[start:, band].T, lower[start:, : band.stop], out=result[band, : band.stop])
+        result[:start, band] = result[band, :start].T
+    return result
+
+
 @on_numbers
 def solution(a: Array, b: Array) -> Array:
     """`np.linalg.solve`."""
@@ -73,7 +84,7 @@ def log_determinant(a: Array) -> Any:
 def inverse_or_nan(a: Array) -> Array:
     """The inverse, with NaN for those matrices of a stack that are singular."""
     if (whitener := _whitener(a)) is not None:
-        return whitener.T @ whitener
+        return _gram(whitener)
     is_lower = _is_large(a) and not a[0, -1] and not np.triu(a, 1).any()
     try:
         return _invert_lower(a.copy()) if is_lower else np.linalg.inv(a)
