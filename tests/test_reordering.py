@@ -209,3 +209,53 @@ def test_a_long_loop_holds_a_bounded_number_of_steps():
     with mock.patch.object(policy, "DEFERRED_ELEMENTS", 50_000):
         assert peak_bytes(udiff.grad(f), x, 6000) < peak_bytes(udiff.grad(f), x, 3000) + 100_000
     assert_allclose(udiff.grad(f)(x, 6000) @ x, slope_of(lambda x: f(x, 6000), x, x), 1e-9)
+
+
+def repeated_steps(x, matrices):
+    y = np.cumsum(x)
+    for matrix in matrices:
+        y = np.tanh(matrix @ y)
+    return np.sum(y)
+
+
+def test_the_turns_of_a_loop_share_their_matrix():
+    matrix = numpy.random.default_rng(1).normal(size=(400, 400)) / 20
+    assert peak_bytes(udiff.grad(repeated_steps), X[:400], [matrix] * 100) < 10 * matrix.nbytes
+
+
+def test_a_matrix_written_between_turns_is_not_shared():
+    def f(x):
+        matrix = numpy.random.default_rng(1).normal(size=(400, 400)) / 20
+
+        def written_in_place():
+            for row in range(5):
+                matrix[row] *= -3
+                yield matrix
+
+        return repeated_steps(x, written_in_place())
+
+    x = X[:400] / 20
+    assert_allclose(udiff.grad(f)(x) @ DIRECTION[:400], udiff.jvp(f, (x,), (DIRECTION[:400],))[1], 1e-10)
+
+
+def test_a_long_loop_holds_a_bounded_number_of_matrices():
+    matrix, x = numpy.random.default_rng(1).normal(size=(400, 400)) / 20, X[:400]
+
+    def f(x):
+        return repeated_steps(x, (matrix + step / 1e5 for step in range(100)))
+
+    with mock.patch.object(policy, "DEFERRED_ELEMENTS", matrix.size):
+        assert peak_bytes(udiff.grad(f), x) < 25 * matrix.nbytes
+        assert_allclose(udiff.grad(f)(x) @ x, udiff.jvp(f, (x,), (x,))[1], 1e-9)
+
+
+def test_a_large_covariance_matrix():
+    points = numpy.linspace(0, 10, 300)
+    squared_distances = (points[:, None] - points) ** 2
+
+    def f(p):
+        covariance = p[0] * np.exp(-squared_distances / p[1]) + p[2] * numpy.eye(300)
+        return np.sum(np.log(np.diag(np.linalg.cholesky(covariance)))) + np.linalg.slogdet(covariance)[1]
+
+    p = numpy.array([1.0, 2.0, 0.5])
+    assert_allclose(udiff.grad(f)(p), [slope_of(f, p, axis) for axis in numpy.eye(3)], 1e-7)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from udiff.boxes import Array, frozen, is_complex
+from udiff.boxes import Array, is_complex
 from udiff.rules.inverses import inverse_or_nan, log_determinant, solution
 from udiff.rules.kinds import formula
 from udiff.tangents import Tangent, linear_step, reorderable
+from udiff.tangents.copies import held
 
 
 def solved(solve: Any, rhs: Tangent) -> Tangent:
@@ -30,7 +31,7 @@ def _solve(a: Array, b: Array, *, da: Tangent, db: Tangent) -> tuple[Array, Tang
     x = solution(a, b)
     columns, db = (x[..., None], db[:, None]) if b.ndim == 1 else (x, db)
     rhs = reorderable(db if da.is_zero else db - reorderable(da, x) @ columns, x).broadcast_to(columns.shape)
-    kept = frozen(a) if rhs.is_reorderable and da.is_zero else a
+    kept = held(a) if rhs.is_reorderable and da.is_zero else a
     change = linear_step(
         rhs,
         lambda rhs: solved(lambda rhs: solution(kept, rhs), rhs),

@@ -11,6 +11,7 @@ import numpy as np
 from udiff.boxes import Array, overridable
 from udiff.rules.kinds import formula
 from udiff.tangents import Tangent, kernels, linear_step, merging
+from udiff.tangents.copies import counted
 
 
 def is_asking_to_defer(caller: FrameType) -> bool:
@@ -47,7 +48,7 @@ def sparse_product(matrix: Any, x: Array) -> Array:
 def _sparse_product(ans: Array, matrix: Any, x: Array, *, dx: Tangent) -> Tangent:
     if not dx.is_reorderable:
         return _pushed(ans, matrix, x, dx)
-    kept = matrix.copy()
+    kept = counted(matrix.copy())
     return linear_step(dx, lambda dx: _pushed(ans, kept, x, dx), lambda w: sparse_product(kept.T, w), ans)
 
 

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from udiff.boxes import Array, Function, as_array, frozen, is_moving, value_of
+from udiff.boxes import Array, Function, as_array, is_moving, value_of
 from udiff.doors.custom import primitive
 from udiff.rules.kinds import formula
 from udiff.rules.linalg import solved
 from udiff.rules.matrices import adjoint, conjugate, identity
 from udiff.scipy._mirror import twin
 from udiff.tangents import Tangent, linear_step, reorderable
+from udiff.tangents.copies import held
 from udiff.tangents.postponed import Postponed
 
 
@@ -76,7 +77,7 @@ def _substituted(
     if system.transposed is None or is_moving(a):  # the transposed system has no rule for its matrix
         rhs = rhs.performed()
     elif (rhs := reorderable(rhs, x)).is_reorderable:
-        factors = tuple(map(frozen, factors))
+        factors = tuple(map(held, factors))
 
     def push(rhs: Tangent) -> Tangent:
         return solved(lambda rhs: substituted(a, rhs, system, False, *factors), rhs)

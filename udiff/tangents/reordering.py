@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from udiff.boxes import Array, Function, Shape, find_box, frozen, innermost, is_complex, quiet
-from udiff.tangents import kernels, parts, policy
+from udiff.tangents import copies, kernels, parts, policy
 from udiff.tangents.basis import EMPTY, Basis, union
 from udiff.tangents.chain import is_huge, noticing_underflow, patience_for
 from udiff.tangents.kernels import Weighted, in_range
@@ -27,6 +27,7 @@ from udiff.tangents.tangent import REALS, Deferred, Slope, Tangent, total, wrap
 
 _CALL = 5000  # the overhead of a step, in elements
 _NODE = 500  # its memory, likewise
+_GRADIENT_ALLOWANCE = 8  # times the usual memory
 _MOST_PENDING = 3  # weights that wait to be added up; equal ones cost nothing
 _REAL, _IMAG = map(operator.attrgetter, ("real", "imag"))
 
@@ -179,7 +180,7 @@ class Reorderable(Tangent):
         affordable, directions = policy.DEFERRED_ELEMENTS // (self.widest + _NODE), self.basis.size
         if self.depth <= affordable and self.depth <= directions:
             return False
-        most = max(affordable, min(directions, 8 * affordable)) if policy.seeks_gradient() else 0
+        most = max(affordable, min(directions, _GRADIENT_ALLOWANCE * affordable)) if policy.seeks_gradient() else 0
         return self.depth > max(most, 2 * patience_for(self.shape))
 
     def _waiting(self, past_numbers: bool) -> Iterator[Reorderable]:
@@ -319,7 +320,13 @@ def linear_step(tangent: Tangent, push: Function, pull: Function, result: Array)
     """`push(tangent)`, the tangent of `result`. `pull` is the transposed map, on an array shaped like `result`."""
     tangent = reorderable(tangent, result)
     step = (tangent,), push, lambda w: (pull(w),), ((1.0, result),)
-    return following(step, result.shape, not is_complex(result))
+    return _within_memory(following(step, result.shape, not is_complex(result)))
+
+
+def _within_memory(result: Tangent) -> Tangent:
+    """Carry out the steps that lead to `result` once they hold too many matrices."""
+    limit = policy.DEFERRED_ELEMENTS * (_GRADIENT_ALLOWANCE if policy.seeks_gradient() else 1)
+    return result.performed() if result.is_reorderable and copies.exceed(limit) else result
 
 
 def _weighted(slope: Slope) -> Weighted:
@@ -356,7 +363,7 @@ def product(tangent: Tangent, other: Array, on_left: bool, is_finite: bool, is_k
             return tangent.performed().product(other, on_left, is_finite)
     if not is_finite:
         return tangent.performed().product(other, on_left, is_finite)
-    other, own = other if is_kept else frozen(other), tangent.shape
+    other, own = other if is_kept else copies.held(other), tangent.shape
     left, right = (other.shape, own) if on_left else (own, other.shape)
     rows, columns = left if len(left) > 1 else (1, *left), right if len(right) > 1 else (*right, 1)
     batch = np.broadcast_shapes(rows[:-2], columns[:-2])
@@ -369,4 +376,4 @@ def product(tangent: Tangent, other: Array, on_left: bool, is_finite: bool, is_k
 
     tangent = tangent if tangent.is_reorderable else _started(tangent)
     step = (tangent,), lambda t: t.product(other, on_left, True), pull, ((1.0, other),)
-    return following(step, (*batch, *left[-2:-1], *right[1:][-1:]))
+    return _within_memory(following(step, (*batch, *left[-2:-1], *right[1:][-1:])))
