@@ -259,3 +259,9 @@ def test_a_large_covariance_matrix():
 
     p = numpy.array([1.0, 2.0, 0.5])
     assert_allclose(udiff.grad(f)(p), [slope_of(f, p, axis) for axis in numpy.eye(3)], 1e-7)
+
+    # Both of those invert the same way, so compare with the formula too: f is 1.5 log det.
+    kernel = numpy.exp(-squared_distances / p[1])
+    inverse = numpy.linalg.inv(p[0] * kernel + p[2] * numpy.eye(300))
+    changes = kernel, p[0] * kernel * squared_distances / p[1] ** 2, numpy.eye(300)
+    assert_allclose(udiff.grad(f)(p), [1.5 * numpy.sum(inverse * change) for change in changes], 1e-10)
